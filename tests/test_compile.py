@@ -256,3 +256,14 @@ def test_two_thousand_compiles_and_failures_leak_nothing(machine):
         """
     )
     assert growth[0] < 8 << 20 and growth[1] == 0
+
+
+def test_an_instruction_that_the_target_lacks_names_the_target_it_needs(machine):
+    script = """
+        import cujitfix
+        source = '__global__ void k() { asm volatile("cp.async.commit_group;"); }'
+        error = failure(cujitfix.compile, source, arch=75)
+        show([error.code, error.findings[0].summary, error.findings[0].fix, cujitfix.compile(source, arch=80).arch])
+    """
+    code, summary, fix, works = machine.install(nvrtc("12.8")).value(script)
+    assert code == "source-error" and "sm_80" in summary and "compile for it" in fix and works == "sm_80"

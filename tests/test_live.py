@@ -89,6 +89,19 @@ def test_an_exception_keeps_its_type_and_traceback_and_other_hooks_work(machine)
     assert "[arch-unsupported]" in cured.stderr.removeprefix(bare.stderr)
 
 
+def test_a_source_error_is_explained_only_if_the_target_is_at_fault(machine):
+    machine.install(*CUPY_13, nvrtc("12.8"))
+    script = """
+        import cujitfix
+        from cupy.cuda import compiler
+        compiler._NVRTCProgram('__global__ void k() { BODY }', "k.cu", method="cubin").compile(("-arch=sm_75",))
+    """
+    too_new = machine.run(script.replace("BODY", 'asm volatile("cp.async.commit_group;");')).stderr
+    assert "it needs sm_80 or later" in too_new
+    typo = machine.run(script.replace("BODY", "nothing();")).stderr
+    assert "CompileException" in typo and "cujitfix explains" not in typo
+
+
 def test_threads_are_covered_and_other_exceptions_left_alone(machine):
     script = """
         import threading, cujitfix

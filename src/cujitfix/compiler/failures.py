@@ -96,9 +96,8 @@ def compile_error(
         ]
     elif code in (None, "source-error"):
         summary = str(first._replace(source="")) if first else f"NVRTC failed with status {result.status}."
-        missing = findings and "header" in findings[0].facts
         facts = {"file": first.file, "line": first.line} if first else {}
-        findings = [Finding("source-error", summary, findings[0].fix if missing else "Correct the source.", facts)]
+        findings = [Finding("source-error", summary, findings[0].fix if findings else "Correct the source.", facts)]
     return CompileError(_advised(findings, pin, surveyed), _details(pin, result.log), result.log, diagnostics)
 
 

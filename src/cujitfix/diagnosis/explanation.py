@@ -165,4 +165,5 @@ def explain_uncaught(error: BaseException, surveyed: Survey) -> list[Finding]:
     """Nothing for our own errors, which explain themselves, nor for a compiler's message that needs no help."""
     if any(isinstance(link, CujitError) for link in _chain(error)):
         return []
-    return for_cured_process([finding for finding in _of_exception(error) if finding.code != "source-error"], surveyed)
+    helpful = [item for item in _of_exception(error) if item.code != "source-error" or "feature" in item.facts]
+    return for_cured_process(helpful, surveyed)
