@@ -57,3 +57,15 @@ def test_a_routine_notice_before_its_symptom_is_a_guess():
     assert found(ROUTINE["two-cupys"]) == [("duplicate-packages", True)]
     assert found(f"{ROUTINE['two-cupys']}\ncupy.CompileError: unknown") == [("duplicate-packages", False)]
     assert found(f"{ROUTINE['two-cupys']}\nImportError: no cupy._core") == [("duplicate-packages", True)]
+
+
+def test_two_builds_are_not_blamed_for_an_import_that_fails_for_a_stated_reason():
+    failure = "ImportError: Failed to import CuPy.\nImportError: libcuda.so.1: cannot open shared object file"
+    assert found(f"{ROUTINE['two-cupys']}\n{failure}") == [("library-not-found", True)]
+
+
+def test_a_crash_is_put_down_to_the_last_words_before_it_but_not_to_a_warning():
+    crash, notice = "Segmentation fault (core dumped)", "Failed to locate the CUDA headers"
+    assert found(f"{notice}\n{crash}") == [("header-not-found", False)]
+    assert found("\n".join([notice, *(f"step {number}" for number in range(5)), crash])) == []
+    assert found(f"{ROUTINE['tensorflow']}\n{crash}") == found(f"{WEAK[-1][1]}\n{crash}") == []

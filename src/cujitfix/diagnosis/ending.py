@@ -23,9 +23,10 @@ _SYMPTOM = re.compile(
 )
 # Only a program whose kernels run fails like this.
 _GOT_FURTHER = re.compile(r"out.?of.?memory|illegal.?(?:memory|address)|device-side.?assert.?triggered", re.IGNORECASE)
+_CRASH = re.compile(r"\W*segmentation fault", re.IGNORECASE)
 # A last line like this shows that the program got past its warnings.
 _OTHER_END = re.compile(
-    r"^\W*(?:killed|segmentation fault)|\b(?:success(?:fully)?|finished|completed?|done|ok)\b", re.IGNORECASE
+    rf"^\W*killed|^{_CRASH.pattern}|\b(?:success(?:fully)?|finished|completed?|done|ok)\b", re.IGNORECASE
 )
 _NO_SUCCESS = re.compile(rf"{_FAILURE.pattern}|\bfail|\bnot\b|exit (?:code|status):? -?[1-9]", re.IGNORECASE)
 # Working installs print these at every start: TensorFlow, XLA, CuPy and vLLM.
@@ -78,10 +79,18 @@ def last_exception(block: Block) -> str:
     return ""
 
 
+def _last_line(end: Block) -> str:
+    last = next((line.text for line in reversed(end.last_lines(_LAST_ROWS)) if line.text.strip()), "")
+    return last.strip().rpartition("\n")[2]
+
+
+def ends_in_a_crash(end: Block) -> bool:
+    return bool(_CRASH.match(_last_line(end)))
+
+
 def ends_otherwise(exception: str, end: Block) -> bool:
     """In nothing that a warning would lead to."""
     if exception:
         return not is_symptom(exception)
-    last = next((line.text for line in reversed(end.last_lines(_LAST_ROWS)) if line.text.strip()), "")
-    last = last.strip().rpartition("\n")[2]
+    last = _last_line(end)
     return bool(_GOT_FURTHER.search(last) or (_OTHER_END.search(last) and not _NO_SUCCESS.search(last)))

@@ -11,6 +11,7 @@ from cujitfix.diagnosis.causes import CURE, finding_for
 from cujitfix.diagnosis.ending import is_symptom, last_failures
 from cujitfix.diagnosis.guessing import guess
 from cujitfix.diagnosis.matching import Match, Matches, match
+from cujitfix.diagnosis.two_builds import with_fulfilled_warning
 from cujitfix.errors import ArgumentError, CujitError
 from cujitfix.findings import ERROR, Finding
 from cujitfix.planning import Survey
@@ -59,7 +60,7 @@ def _of_routine_warnings(matches: Matches) -> list[Finding]:
 
 def recognise(pieces: Iterable[str], guessing: bool = True) -> list[Finding]:
     """The findings in a stream of text, most likely first. Without `guessing`, only what signatures know well."""
-    matches = match(pieces)
+    matches = with_fulfilled_warning(match(pieces))
     notable = [item for item in matches.found if not item.routine]
     plain = [item for item in notable if not item.signature.faint]
     findings = _ranked(plain, matches.ends_otherwise)

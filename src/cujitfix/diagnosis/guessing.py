@@ -3,12 +3,13 @@
 import re
 
 from cujitfix.diagnosis.clues import clue_in
-from cujitfix.diagnosis.ending import LAUNCHER, closing_lines, is_failure, is_routine
+from cujitfix.diagnosis.ending import LAUNCHER, closing_lines, ends_in_a_crash, is_failure, is_routine
 from cujitfix.diagnosis.matching import Match, Matches
 from cujitfix.diagnosis.shared_memory import sizes_in
 from cujitfix.diagnosis.signatures import Signature
 
 _LAST_WORDS = 12  # lines; a notice that more output follows was not what stopped the program
+_CRASH_LINES = 4  # with the shell's own
 _EXCEPTION = re.compile(r"(?:Error|Exception)\b(?::|$)")
 # These say only that something else failed, and that has printed its reason before.
 _PASSED_ON = re.compile(rf"CalledProcessError|(?:initiali[sz]ation|setup|start(?:up)?) failed|{LAUNCHER.pattern}")
@@ -20,6 +21,9 @@ def guess(matches: Matches) -> list[Match]:
     raised = [index for index, line in enumerate(lines) if is_failure(line) and _EXCEPTION.search(line.text)]
     message = raised[-1] if raised else len(lines)  # where the last exception begins: it may go on for lines
     passed_on = bool(raised and _PASSED_ON.search(lines[message].text))
+    # A crash has no message of its own, so what the program said just before it stands in for one.
+    if not raised and ends_in_a_crash(matches.end):
+        message = len(lines) - _CRASH_LINES - 1
     # What a signature has seen as a mere warning stays one.
     dismissed = {
         item.signature.code for item in matches.found if item.warned and not item.routine and matches.ends_otherwise

@@ -46,12 +46,6 @@ _PTXAS_PROGRAM = "ptxas(?!application|sembly)"  # not the driver's "ptxas applic
 _LINKER = "nvjitlink"
 _DRIVER_JIT = "culink|cumoduleload|cuda_error_|cudaerror"
 _TWO_CUPYS = r"installed (?:in your environment: (?P<packages>(?:cupy(?:-(?:cuda\d\d[\dx]|rocm-\d-\d))?,?){2,6}))?"
-# Its import fails, or it misses a library of one of the builds: the last one installed looks for its own major.
-_CUPY_FAILS = (
-    r".{0,3500}?(?:import|attribute)error:.{0,60}?cupy|.{0,90}?-cuda(1\d)"
-    r"(?:.{0,3500}?cupy(?:_backends|[/\\]|failed)(?:(?!file').){0,200}?|(?:(?!file').){0,900}?importerror:)"
-    r"lib[a-z]{5,9}\.so\.\1[.\d]{0,6}: cannot open"
-)
 _FLASHINFER = "flashinfer requires (?:gpus with)? sm75"  # also said of new GPUs, which its nvcc does not know
 # Maxwell to Volta, refused in the words of an old nvcc. CUDA 13, which dropped them, tends to say "unsupported".
 _BEFORE_ITS_TIME = r"value '(?P<arch>(?:sm|compute)_(?:[56]\d|7[02]))' is not defined for option 'gpu-architecture'"
@@ -239,7 +233,6 @@ SIGNATURES: list[Signature] = [
         unless="shm|</torch_|dataloader|bus error|segment|nccl|postgres|max_locks|vulkan|metal|opencl",
         reach=150,
     ),
-    Signature("duplicate-packages", "multiple cupy packages are", f"multiple cupy packages are (?={_CUPY_FAILS}) {_TWO_CUPYS}", fulfilled=True, begins=True, reach=4000),
     *_missing("nvvm-not-found", _NVVM),
     *_any_of("nvvm-not-found", "missing libdevice file", "libdevice is required by this hlo module but was not found", "failed to open nvvm"),
     Signature("nvvm-not-found", "jit compilation failed", r"(?<!ptx)jit compilation failed\.", near=r"tensorflow|\[op:|\{\{node|unknownerror", certain=False, generic=True),  # TensorFlow
