@@ -2,9 +2,17 @@
 
 import pytest
 
+import cujitfix
 from support.explaining import found
 
 STATED = [
+    ("arch-unsupported", "ValueError: Can't use arch-specific compute_100a with closest found compute capability"),
+    ("arch-unsupported", "RuntimeError: compute capability 6.1 is less than the minimum supported by NVRTC 13.0"),
+    ("driver-too-old", "Warp CUDA error: the current driver only supports CUDA 11.4\nValueError: no device cuda:0"),
+    (
+        "header-not-found",
+        "[app] Warning : libcudart.so.13: cannot open shared object\nfatal error: cuda.h: No such file",
+    ),
     ("library-not-found", "ImportError: libnvdla_compiler.so: cannot open shared object file"),
     ("header-not-found", 'k.cu(3): catastrophic error: cannot open source file "cuda/std/array'),
     ("driver-mismatch", "CUDA did not start.\n   [[ Forward compatibility was attempted (error 804) ]]"),
@@ -16,6 +24,16 @@ STATED = [
     ("invalid-option", "nvrtc: error: --generate-line-info (-lineinfo) defined more than once"),
 ]
 SUGGESTED = [
+    ("driver-too-old", "CudaDriverError: Driver missing function: cuMemPoolCreate"),
+    ("no-kernel-image", "CudaSupportError: device 0 has compute capability < (3, 5)"),
+    ("library-not-found", "RuntimeError: Link time optimization requires nvJitLink."),
+    ("library-not-found", "RuntimeError: nvrtc load failed"),
+    ("library-not-found", "[KeOps] Warning : Cuda libraries were not detected\nKeyError: 'nvrtc'"),
+    ("shared-memory", "in RawKernel.max_dynamic_shared_size_bytes.__set__\nCUDADriverError: CUDA_ERROR_INVALID_VALUE"),
+    ("invalid-option", "nvvmError: ERROR_INVALID_OPTION (7)"),
+    ("invalid-option", "NvvmError: NVVM_ERROR_INVALID_OPTION"),
+    ("source-error", "ValueError: type fp8e4nv not supported in this architecture"),
+    ("source-error", "AttributeError: module 'triton.language' has no attribute 'tanh'"),
     ("library-not-found", "ImportError: libcublas.so.11"),
     ("library-not-found", "OSError: libcuda.so.1"),
     ("library-not-found", "OSError: /usr/lib/libcuda.so.1: file too short"),
@@ -91,3 +109,13 @@ def test_two_builds_of_cupy_explain_only_a_library_that_cupy_misses():
 
     assert found(failing_in("cupy")) == [("duplicate-packages", True), ("library-not-found", True)]
     assert found(failing_in("vllm")) == [("library-not-found", True)]
+
+
+def test_a_missing_header_of_ones_own_is_named_when_the_host_compiler_reports_it():
+    (finding,) = cujitfix.explain("k.cu:2:10: fatal error: helpers.cuh: No such file or directory")
+    assert (finding.code, finding.facts) == ("source-error", {"header": "helpers.cuh"})
+
+
+def test_an_option_that_tritons_ptxas_refuses_has_one_cause():
+    log = "PTXASError: Internal Triton PTX codegen error\nptxas fatal : Unknown option '-fast'"
+    assert found(log) == [("invalid-option", False)]

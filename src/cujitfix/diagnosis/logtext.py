@@ -41,7 +41,7 @@ _PREFIX = re.compile(
     r")){1,8}"
 )
 _WARNING = re.compile(
-    r"Warning(?=:| #)|\bwarning\s{0,4}[:#\]]|: note: |\bWARN(?:ING)?\b|^\s*[IW](?:\d{4} | \w+/)|: [IW] |\[W[ \]\d:]"
+    r"Warning(?= ?:| #)|\bwarning\s{0,4}[:#\]]|: note: |\bWARN(?:ING)?\b|^\s*[IW](?:\d{4} | \w+/)|: [IW] |\[W[ \]\d:]"
 )
 _ERROR = re.compile(r"Error:|Exception:|\berror\s{0,4}:|\bERROR\b")
 _RAISED = re.compile(r"\s*[A-Za-z][\w.]{2,90}(?:Error|Exception): ")

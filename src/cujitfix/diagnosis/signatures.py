@@ -138,6 +138,7 @@ SIGNATURES: list[Signature] = [
     Signature("driver-too-old", "requires minor version compatibility", warning=True),  # cuDF
     Signature("driver-too-old", "container was built for nvidia driver release", near="compatibility mode is unavailable", warning=True),
     Signature("driver-too-old", "unsupported cuda version:", r"version: (?:driver)? (?!0)[\d.]{3,8} <"),
+    Signature("driver-too-old", "current driver only supports cuda", r"supports cuda (?!0)\d", warning=True),  # Warp
     Signature("driver-too-old", "driver on your system is too old", r"too old (?:\(found version (?P<found>\d{4,5})\))?"),
     Signature("driver-too-old", "insufficient cuda driver version", unless=_NO_DRIVER, warning=True),
     Signature("driver-too-old", "unsatisfied condition: cuda>="),
@@ -147,6 +148,7 @@ SIGNATURES: list[Signature] = [
     Signature("driver-too-old", "very likely, your nvidia graphics driver is too old", certain=False),  # Dr.Jit
     Signature("driver-too-old", "undefined symbol: nvml", near="libnvidia-ml", certain=False),
     Signature("driver-too-old", "nvmlerror_functionnotfound", certain=False, generic=True, wording="driver-call"),
+    Signature("driver-too-old", "driver missing function: cu", certain=False, wording="driver-call"),  # numba
     Signature("driver-too-old", "7801", r"optix.{0,60}?(?:code|error)[:(]?7801(?!\d)"),
     Signature("driver-too-old", "driver", rf"{_OUR_DRIVER} (?:version)? [(\d.)]{{0,14}} (?:is|are|seems)? {_OLD}|(?:outdated|insufficient|too old) {_OUR_DRIVER}", unless=f"{_HEDGE}|likely|for extracting fabric|{_NO_DRIVER}", reach=120),
     # Calls that only recent drivers have. A library that was not linked to the driver lacks them too.
@@ -214,7 +216,7 @@ SIGNATURES: list[Signature] = [
     Signature("shared-memory", "shared memory size limit exceeded", r"exceeded (?:: requested (?P<needed>\d{1,12}), available: (?P<available>\d{5,6}))?"),
     Signature("shared-memory", "failed to set the allowed dynamic shared memory size", r"size (?:to (?P<needed>\d{1,12}))?"),
     Signature("shared-memory", "failed to set maximum shared memory size", r"size (?:\(requested (?P<needed>\d{1,12}))?"),
-    Signature("shared-memory", "cudafuncattributemaxdynamicsharedmemorysize", near="invalid argument|invalid_?value", certain=False, faint=True),
+    *_any_of("shared-memory", "cudafuncattributemaxdynamicsharedmemorysize", "max_dynamic_shared_size_bytes", near="invalid argument|invalid_?value", certain=False, faint=True),
     Signature("shared-memory", "bytes of shared memory", r"uses (?P<needed>\d{1,12}) bytes of shared memory; exceeded the limit of (?P<available>\d{1,9})"),
     Signature(
         "shared-memory",
@@ -244,6 +246,7 @@ SIGNATURES: list[Signature] = [
     Signature("library-not-found", "error: libcuda.so", rf"(?:import|os)error: libcuda\.so(?:\.1)?{_OTHER_WORDS}", unless=PRESENT_BUT_BROKEN, certain=False, generic=True, wording="no-driver"),
     Signature("library-not-found", "file too short", r"lib(?:cuda|nvidia-ml)\.so[.\d]{0,12}: file too short", certain=False, wording="empty-driver"),
     Signature("library-not-found", "stub version of nvrtc", certain=False, wording="nvrtc-stub"),
+    *_any_of("library-not-found", "link time optimization requires nvjitlink", "nvrtc load failed", certain=False, generic=True),  # numba
     Signature("library-not-found", "could not locate zlibwapi.dll", certain=False, wording="or-dependency"),  # cuDNN 8 needs it
     Signature("library-not-found", "which is missing", rf"{_FILE}' which is missing"),  # onnxruntime
     Signature("library-not-found", "which is missing", near=r"providers_(?:cuda|tensorrt)\.dll", certain=False, generic=True),
@@ -304,6 +307,8 @@ SIGNATURES: list[Signature] = [
     Signature("arch-unsupported", "no supported gpu compute capabilities found", certain=False),
     *_any_of("arch-unsupported", "unknown cuda arch", "is not a recognized processor for this target", unless=r"gfx\d", certain=False, generic=True),
     Signature("arch-unsupported", "is an unsupported option", r"-arch=(?P<arch>compute_\d{2,3}[af]?) is an unsupported option"),
+    Signature("arch-unsupported", "with closest found compute capability", r"(?P<arch>compute_\d{2,3}[af]) with closest"),  # numba
+    Signature("arch-unsupported", "is less than the minimum supported by nvrtc"),
     Signature("arch-unsupported", "gpu compute capability", r"gpu compute capability [\d.]{3,4} is not supported"),
     Signature("arch-unsupported", "unsupported gpu architecture", r"architecture '(?P<arch>(?:sm|compute)_(?:[1-6]\d|7[02]))'"),
     Signature("arch-unsupported", "is not defined for option", r"value '(?P<arch>(?:sm|compute)_(?:[1-6]\d|7[02]))'", unless=_BEFORE_ITS_TIME),
@@ -324,6 +329,7 @@ SIGNATURES: list[Signature] = [
     Signature("no-kernel-image", "compiled", rf"(?:(?:not|n't) (?:been)? compiled (?:with|for)|compiled without) (?:any|support for|the)? {_GPU_KIND}", reach=80),
     Signature("no-kernel-image", "built", rf"(?:(?:not|n't) (?:been)? built (?:with|for)|built without) (?:any|support for|the)? {_GPU_KIND}", reach=80),
     *_any_of("arch-unsupported", "status_arch_mismatch", "statusarchmismatch", certain=False, generic=True, wording="gpu-refused"),
+    Signature("no-kernel-image", "has compute capability <", certain=False, generic=True, wording="gpu-refused"),  # numba
     *_any_of("no-kernel-image", "invalid device function", "invalid device symbol", "invaliddevicefunction", unless="hip|rocm", certain=False, generic=True),
     Signature("no-kernel-image", "is higher than default sm version assumed", certain=False),
     Signature("no-kernel-image", "running kernels compiled for compute capability", certain=False),  # Kokkos
@@ -354,7 +360,7 @@ SIGNATURES: list[Signature] = [
     Signature("offline-compiler", "unsupported .target", near=_PTXAS_PROGRAM, certain=False),
     Signature("offline-compiler", "your cuda software stack is old", warning=True),  # TensorFlow
     Signature("offline-compiler", "is not defined for option", _BEFORE_ITS_TIME, certain=False),
-    Signature("offline-compiler", "internal triton ptx codegen error", unless=r"requires \.target", certain=False, generic=True, reach=600),
+    Signature("offline-compiler", "internal triton ptx codegen error", unless=r"requires \.target|unknown option", certain=False, generic=True, reach=600),
     Signature(
         "offline-compiler",
         "is not defined for option",
@@ -399,6 +405,7 @@ SIGNATURES: list[Signature] = [
     Signature("invalid-option", "unknown option", r"(?:ptxas|nvcc) fatal : unknown option '(?P<option>[^']{1,80})'", certain=False),  # or newer than the tool
     Signature("invalid-option", "command-line error:", near="compilation|nvcc|nvrtc", certain=False),
     *_any_of("invalid-option", "nvrtc_error_invalid_option", "nvjitlink_error_unrecognized_option", generic=True),
+    *_any_of("invalid-option", "nvvm_error_invalid_option", "nvvmerror: error_invalid_option", certain=False, generic=True),  # often the target
     Signature("duplicate-packages", "multiple cupy packages are installed", _TWO_CUPYS, warning=True),
     Signature("already-loaded", "came in before cujitfix"),
     Signature("mathdx-failed", "libmathdx", r"libmathdx cu[a-z]{3,8} error: \d", generic=True),
@@ -406,9 +413,11 @@ SIGNATURES: list[Signature] = [
     *_any_of("mathdx-failed", "failed to compile tile_", "failed to compile lto '", "libmathdx_error", generic=True),
     Signature("source-error", "requires .target", r"(?:feature|instruction|modifier) '(?P<feature>[^']{1,80})' requires \.target (?P<arch>sm_\d{2,3}[af]?) or", certain=False, generic=True, wording="needs-arch"),
     Signature("source-error", "not supported on .target", r"'(?P<feature>[^']{1,80})' not supported on", certain=False, generic=True, wording="needs-arch"),
+    Signature("source-error", "not supported in this architecture", r"type (?P<feature>fp8\w{1,9}?) not supported", certain=False, generic=True, wording="needs-arch"),  # Triton
     Signature("source-error", "open source file", r"(?:\): |catastrophic) error[^']{1,20}? open source file '(?P<header>[^']{1,200})(?<!\.cu)'", certain=False, generic=True),
     Signature("source-error", "): error", rf"(?:\.cuh?|default_program|<source>)\((?P<line>\d{{1,7}})\): error(?:#\d{{1,5}})?:(?!c[a-z]{{5,7}} open source|{_TOOLKITS_OWN_NAME})", generic=True),
     Signature("source-error", "): error", r"\((?P<line>\d{1,7})\): error(?:#\d{1,5})?:", certain=False, generic=True),
+    Signature("source-error", "no such file or directory", r"\.cuh?:\d{1,7}:\d{1,4}: fatal error: (?P<header>[\w./-]{1,200}): no such", certain=False, faint=True),
     Signature("source-error", ".cu:", r"\.cu:(?P<line>\d{1,7}):\d{1,4}: (?:fatal)? error:", certain=False, faint=True),  # clang and gcc
     Signature("source-error", ", line", r"(?:ptxas|ptx input).{0,200}?, line \w{1,8}; (?:error|fatal) :", unless=r"unsupported \.", certain=False, generic=True),
     *_any_of("source-error", "error: static assertion failed with", "resulted in invalid llvm ir", "function had compilation errors", "triton.compiler.errors.compilationerror", "incompatibletypeerrorimpl", "failed in cuda mode pipeline", "error while parsing function", "while transforming node", certain=False, generic=True),
@@ -417,6 +426,7 @@ SIGNATURES: list[Signature] = [
     Signature("source-error", "compilationerror: at", r"error: at \d{1,5}:\d", certain=False, generic=True),  # Triton
     Signature("source-error", "failed in nopython mode pipeline", near="numba.cuda", certain=False, faint=True, reach=600),
     Signature("source-error", "dslruntimeerror:", certain=False, faint=True),  # CuTe
+    Signature("source-error", "has no attribute", r"module 'triton\.language[\w.]{0,30}' has no", certain=False, faint=True),
     Signature("source-error", "uses too much global constant data", certain=False, generic=True),
     Signature("source-error", "cuda kernel build failed with error code 6", certain=False, faint=True),  # Warp, with NVRTC's status
     Signature("source-error", "' is undefined", r"error: identifier '\w{1,80}' is undefined", certain=False, faint=True),
