@@ -6,6 +6,8 @@ import cujitfix
 from support.explaining import found
 
 STATED = [
+    ("arch-unsupported", "W0501 10:00:00.1 asm.cc:280] ptxas does not support CC 3.5\nXlaRuntimeError: ptxas too old."),
+    ("offline-compiler", "W0501 10:00:00.1 asm.cc:280] ptxas does not support CC 8.9\nXlaRuntimeError: ptxas too old."),
     ("arch-unsupported", "ValueError: Can't use arch-specific compute_100a with closest found compute capability"),
     ("arch-unsupported", "RuntimeError: compute capability 6.1 is less than the minimum supported by NVRTC 13.0"),
     ("driver-too-old", "Warp CUDA error: the current driver only supports CUDA 11.4\nValueError: no device cuda:0"),
@@ -24,6 +26,14 @@ STATED = [
     ("invalid-option", "nvrtc: error: --generate-line-info (-lineinfo) defined more than once"),
 ]
 SUGGESTED = [
+    ("arch-unsupported", "LLVM ERROR: PTX version 7.8 does not support target 'sm_90a'."),
+    ("offline-compiler", "sh: 1: /opt/cuda/nvvm/bin/cicc: not found"),
+    ("offline-compiler", "    cmd = _nvcc.split()\nAttributeError: 'NoneType' object has no attribute 'split'"),
+    ("linker-older-than-code", "nvlink fatal : Input file 'a.o' size does not match target '-m64'"),
+    ("library-not-found", "AttributeError: module 'bindings' has no attribute 'cuInit'"),
+    ("library-not-found", "[W 10:00] libcuda.so lib not found.\nRuntimeError: Arch=[<Arch.cuda: 3>] is not supported"),
+    ("library-not-found", "W0000 gpu.cc:1] Cannot dlopen some GPU libraries.\nIndexError: list index out of range"),
+    ("invalid-option", "Unknown flags in XLA_FLAGS: --xla_fast"),
     ("driver-too-old", "CudaDriverError: Driver missing function: cuMemPoolCreate"),
     ("no-kernel-image", "CudaSupportError: device 0 has compute capability < (3, 5)"),
     ("library-not-found", "RuntimeError: Link time optimization requires nvJitLink."),

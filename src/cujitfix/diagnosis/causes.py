@@ -88,6 +88,11 @@ WORDINGS = {
         "Use a CUDA release that does: 12.8 or later for Blackwell, 12.9 or earlier before Turing. "
         "`cujitfix doctor` names one.",
     ),
+    "ptx-for-target": (
+        "The compiler chose a PTX version that is too old for this GPU[[ ({arch})]]. Either the compiler does not know "
+        "the GPU, or it took the version from an old ptxas.",
+        "Update the package that compiles, and unset a TRITON_PTXAS_PATH or CUDA_HOME that names an old toolkit.",
+    ),
     "no-kernel-image": (
         "The package was built without code for this GPU[[ ({arch})]].",
         "Install a build for it, or rebuild with its architecture listed. For PyTorch, Blackwell needs a cu128 or "
@@ -114,6 +119,10 @@ WORDINGS = {
         "nvcc or ptxas is missing, or too old[[ for {arch}]]. These are programs, so no preload changes them.",
         "Install a CUDA toolkit that knows your GPU, and set CUDA_HOME to it. Triton brings its own ptxas: "
         "update Triton, or set TRITON_PTXAS_PATH.",
+    ),
+    "no-cicc": (
+        "nvcc did not find cicc, the compiler that it runs. The toolkit is probably incomplete.",
+        "Install the toolkit's NVVM part, which holds nvvm/bin/cicc, or set CUDA_HOME to a whole toolkit.",
     ),
     "other-toolkit": (
         "The CUDA toolkit that builds extensions (nvcc) is another release than PyTorch was built with.",

@@ -17,7 +17,8 @@ LAUNCHER = re.compile(
 # How programs fail later, after they have only warned of the cause.
 _SYMPTOM = re.compile(
     r"no cuda|cuda.{0,40}(?:not available|unavailable|init|invalid.?(?:argument|value|device))|cudaGetDeviceCount"
-    r"|invalid argument|launch.{0,20}fail|op:.{0,20}launch|cupy|KeyError: ?'(?:nvrtc|cuda)'"
+    r"|invalid argument|launch.{0,20}fail|op:.{0,20}launch|cupy"
+    r"|arch.cuda.{0,20}not.?supported|KeyError: ?'(?:nvrtc|cuda)'"
     r"|cu(?:solver|blas|sparse|fft).{0,40}fail|no.{0,20}(?:gpu|device)",
     re.IGNORECASE,
 )

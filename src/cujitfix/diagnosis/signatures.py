@@ -49,6 +49,7 @@ _TWO_CUPYS = r"installed (?:in your environment: (?P<packages>(?:cupy(?:-(?:cuda
 _FLASHINFER = "flashinfer requires (?:gpus with)? sm75"  # also said of new GPUs, which its nvcc does not know
 # Maxwell to Volta, refused in the words of an old nvcc. CUDA 13, which dropped them, tends to say "unsupported".
 _BEFORE_ITS_TIME = r"value '(?P<arch>(?:sm|compute)_(?:[56]\d|7[02]))' is not defined for option 'gpu-architecture'"
+_DROPPED_BY_PTXAS = r"does not support cc (?:[3-6]\.\d|7\.[02])"  # XLA calls that ptxas too old, though it is too new
 _OUR_DRIVER = r"(?:nvidia|cuda) (?:gpu|graphics|display)? drivers?"
 _NO_DRIVER = r"(?:version is|driver|installed) 0\.0"
 _OLD = r"(?:too old|too low|outdated|out of date|insufficient)"
@@ -179,6 +180,7 @@ SIGNATURES: list[Signature] = [
     Signature("linker-older-than-code", "newer than toolkit", unless="nvlink (?:fatal|error)"),
     Signature("linker-older-than-code", "newer than toolkit", near="nvlink (?:fatal|error)", certain=False, wording="nvlink"),
     Signature("linker-older-than-code", "error 4: bad input", certain=False),
+    Signature("linker-older-than-code", "size does not match target '-m64'", certain=False, wording="nvlink"),  # as CUDA 12 reads code from 13
     Signature(
         "shared-memory",
         "dx::size<",
@@ -238,7 +240,7 @@ SIGNATURES: list[Signature] = [
     *_missing("nvvm-not-found", _NVVM),
     *_any_of("nvvm-not-found", "missing libdevice file", "libdevice is required by this hlo module but was not found", "failed to open nvvm"),
     Signature("nvvm-not-found", "jit compilation failed", r"(?<!ptx)jit compilation failed\.", near=r"tensorflow|\[op:|\{\{node|unknownerror", certain=False, generic=True),  # TensorFlow
-    *_any_of("nvvm-not-found", "path to libdevice library not specified", "cicc: not found", "cicc: command not found"),
+    Signature("nvvm-not-found", "path to libdevice library not specified"),
     Signature("nvvm-not-found", "libdevice.10.bc", r"no such file[a-z:]{0,20} '?[^']{0,200}?libdevice\.10"),
     Signature("library-not-found", "one of its dependencies", rf"(?<!_){_FILE}'? \(? or one of", unless=PRESENT_BUT_BROKEN, wording="or-dependency"),
     *_missing("library-not-found", _FILE),
@@ -257,6 +259,8 @@ SIGNATURES: list[Signature] = [
     *_any_of("library-not-found", "optix_error_library_not_found", "nvmlerror_librarynotfound", "nvml_error_library_not_found", "nvml: error_library_not_found", certain=False, wording="no-driver"),
     Signature("library-not-found", "one of its dependencies", r"(?:nvrtc|cuda|mxnet|gpu)\w{0,30}\.dll'? \(? or one of", unless=PRESENT_BUT_BROKEN, certain=False, generic=True, wording="or-dependency", reach=150),
     *_any_of("library-not-found", "cuinit", "cudrivergetversion", pattern=r"(?:symbol:?|function) '?(?:cuinit|cudrivergetversion)(?!_f)", near="not found|undefined|could not load", certain=False, wording="no-driver"),
+    Signature("library-not-found", "has no attribute 'cuinit'", certain=False, wording="no-driver"),
+    Signature("library-not-found", "indexerror: list index", near="cannot dlopen some gpu libraries", certain=False, faint=True, reach=1500),  # the list of GPUs
     Signature("library-not-found", "cuda sdk toolkit", near="not detected|not installed", certain=False, generic=True),  # hashcat, which looks for NVRTC
     Signature("library-not-found", "7804", r"optix.{0,60}?(?:code|error)[:=(]?7804(?!\d)", certain=False, wording="no-driver"),
     Signature("library-not-found", "can't find dependent libraries", near="jcu|cuda", certain=False, generic=True, wording="or-dependency"),
@@ -297,7 +301,7 @@ SIGNATURES: list[Signature] = [
     Signature("arch-unsupported", "nvrtc_error_invalid_option", near=r"-(?:arch|gpu-architecture)=?(?:sm|compute)_(?:[2-6]\d|7[02]|1\d\d)", unless="nvrtc: error:", certain=False),
     Signature("arch-unsupported", "d_arch", "error_un(?:supported|recognized)_arch", near=_LINKER),
     Signature("arch-unsupported", "unrecognized option: -arch=", r"-arch=(?P<arch>sm_\d{2,3}[af]?)(?![\d.])", near=_LINKER),
-    Signature("arch-unsupported", "does not support target", r"ptx version [\d.]{3,4} does not support target '(?P<arch>sm_\d{2,3}[af]?)'"),  # LLVM
+    Signature("arch-unsupported", "does not support target", r"ptx version [\d.]{3,4} does not support target '(?P<arch>sm_\d{2,3}[af]?)'", certain=False, wording="ptx-for-target"),  # LLVM
     Signature("arch-unsupported", "does not support .target", certain=False),  # whoever wrote the PTX chose its version
     Signature("arch-unsupported", "cannot be compiled to future architecture", certain=False),  # its writer did not know the GPU
     Signature("arch-unsupported", "cannot find option named 'sm_", r"named '(?P<arch>sm_\d{2,3}[af]?)'", certain=False),  # tileiras
@@ -309,6 +313,7 @@ SIGNATURES: list[Signature] = [
     Signature("arch-unsupported", "is an unsupported option", r"-arch=(?P<arch>compute_\d{2,3}[af]?) is an unsupported option"),
     Signature("arch-unsupported", "with closest found compute capability", r"(?P<arch>compute_\d{2,3}[af]) with closest"),  # numba
     Signature("arch-unsupported", "is less than the minimum supported by nvrtc"),
+    *_any_of("arch-unsupported", "ptxas too old", "ptxas does not support cc", near=_DROPPED_BY_PTXAS, reach=4000),
     Signature("arch-unsupported", "gpu compute capability", r"gpu compute capability [\d.]{3,4} is not supported"),
     Signature("arch-unsupported", "unsupported gpu architecture", r"architecture '(?P<arch>(?:sm|compute)_(?:[1-6]\d|7[02]))'"),
     Signature("arch-unsupported", "is not defined for option", r"value '(?P<arch>(?:sm|compute)_(?:[1-6]\d|7[02]))'", unless=_BEFORE_ITS_TIME),
@@ -377,7 +382,10 @@ SIGNATURES: list[Signature] = [
     Signature("offline-compiler", "no cuda toolkit found", near="'nonetype'", certain=False, reach=2000),  # the extension fails at first use
     Signature("offline-compiler", "miscompile", near="ptxas", warning=True),  # XLA
     *_any_of("offline-compiler", "exists(nvcc_path)", "!cubin.empty() || ispathvalid", certain=False),  # DeepGEMM, TensorRT-LLM
-    *_any_of("offline-compiler", "ptxas too old", "ptxas does not support cc", "cuda_home environment variable is not set"),
+    *_any_of("offline-compiler", "ptxas too old", "ptxas does not support cc", unless=_DROPPED_BY_PTXAS, reach=4000),
+    Signature("offline-compiler", "cuda_home environment variable is not set"),
+    *_any_of("offline-compiler", "cicc: not found", "cicc: command not found", certain=False, wording="no-cicc"),
+    Signature("offline-compiler", "'nonetype' object has no attribute 'split'", near="nvcc", certain=False, faint=True, reach=100),  # CuPy
     *_any_of("offline-compiler", "couldn't find a suitable version of ptxas", "no ptx compilation provider is available"),
     Signature("offline-compiler", "couldn't get ptxas version", certain=False, generic=True),
     Signature("offline-compiler", "cuda_home does not exist, unable to compile"),
@@ -404,6 +412,7 @@ SIGNATURES: list[Signature] = [
     Signature("invalid-option", "nvcc fatal", r"fatal : (?:a single input file|don't know what to do with|redefinition of|argument expected)", certain=False),
     Signature("invalid-option", "unknown option", r"(?:ptxas|nvcc) fatal : unknown option '(?P<option>[^']{1,80})'", certain=False),  # or newer than the tool
     Signature("invalid-option", "command-line error:", near="compilation|nvcc|nvrtc", certain=False),
+    Signature("invalid-option", "in xla_flags:", r"unknown flags? in", certain=False, reach=20),
     *_any_of("invalid-option", "nvrtc_error_invalid_option", "nvjitlink_error_unrecognized_option", generic=True),
     *_any_of("invalid-option", "nvvm_error_invalid_option", "nvvmerror: error_invalid_option", certain=False, generic=True),  # often the target
     Signature("duplicate-packages", "multiple cupy packages are installed", _TWO_CUPYS, warning=True),
