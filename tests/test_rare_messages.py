@@ -6,6 +6,8 @@ import cujitfix
 from support.explaining import found
 
 STATED = [
+    ("driver-stub", "RuntimeError: cuDriverGetVersion returned error code 34"),
+    ("arch-unsupported", "NVPTXCOMPILE_ERROR_COMPILATION_FAILURE: Value 'sm_120' is not defined for option 'gpu-name'"),
     ("arch-unsupported", "W0501 10:00:00.1 asm.cc:280] ptxas does not support CC 3.5\nXlaRuntimeError: ptxas too old."),
     ("offline-compiler", "W0501 10:00:00.1 asm.cc:280] ptxas does not support CC 8.9\nXlaRuntimeError: ptxas too old."),
     ("arch-unsupported", "ValueError: Can't use arch-specific compute_100a with closest found compute capability"),
@@ -26,6 +28,12 @@ STATED = [
     ("invalid-option", "nvrtc: error: --generate-line-info (-lineinfo) defined more than once"),
 ]
 SUGGESTED = [
+    ("linker-older-than-code", "RuntimeError: NVPTXCOMPILE_ERROR_UNSUPPORTED_PTX_VERSION"),
+    ("linker-older-than-code", "nvlink error   : Uncompress failed"),
+    ("driver-too-old", "Failed to load in-memory CUBIN: CUDA_ERROR_INVALID_IMAGE: device kernel image is invalid"),
+    ("library-not-found", "W0000 a.cc:1] dlerror: libcuda.so.1: cannot open\nIndexError: list index out of range"),
+    ("library-not-found", "Warp CUDA error: Could not open libcuda.so\nCUDA devices not available\nKeyError: 'cuda:0'"),
+    ("library-not-found", "UserWarning: No libcudart.so found!\nNameError: name 'str2optimizer8bit' is not defined"),
     ("arch-unsupported", "LLVM ERROR: PTX version 7.8 does not support target 'sm_90a'."),
     ("offline-compiler", "sh: 1: /opt/cuda/nvvm/bin/cicc: not found"),
     ("offline-compiler", "    cmd = _nvcc.split()\nAttributeError: 'NoneType' object has no attribute 'split'"),

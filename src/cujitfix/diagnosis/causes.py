@@ -132,6 +132,10 @@ WORDINGS = {
         "The package says that it needs a newer CUDA. The toolkit that it found (nvcc) is probably too old.",
         "Install that CUDA release, and set CUDA_HOME to it. Check that nvidia-smi shows at least its major.",
     ),
+    "ptx-library": (
+        "The PTX compiler library (nvPTXCompiler) was given PTX from a newer compiler than itself.",
+        "Update the package that holds it, or write the PTX with a CUDA release no newer than that package's.",
+    ),
     "nvlink": (
         "The program nvlink is older than the ptxas whose code it was given. They come from different installs.",
         "Put the newer toolkit's bin folder first on PATH, or take the older one off it. No preload changes a program.",

@@ -18,7 +18,7 @@ LAUNCHER = re.compile(
 _SYMPTOM = re.compile(
     r"no cuda|cuda.{0,40}(?:not available|unavailable|init|invalid.?(?:argument|value|device))|cudaGetDeviceCount"
     r"|invalid argument|launch.{0,20}fail|op:.{0,20}launch|cupy"
-    r"|arch.cuda.{0,20}not.?supported|KeyError: ?'(?:nvrtc|cuda)'"
+    r"|arch.cuda.{0,20}not.?supported|KeyError: ?'(?:nvrtc|cuda)[':]|bitsandbytes_cpu|str2optimizer"
     r"|cu(?:solver|blas|sparse|fft).{0,40}fail|no.{0,20}(?:gpu|device)",
     re.IGNORECASE,
 )

@@ -44,7 +44,9 @@ _STATUS = re.compile(rf"{_STATUS_WORD}(?:3[45]|98|209|22[12]|80[34])(?!\d|\.\d)"
 _PTX_VERSIONS = r"unsupported \.version (?P<ptx>\d{1,2}\.\d); current version is '(?P<supported>[\d.]{3,4})'"
 _PTXAS_PROGRAM = "ptxas(?!application|sembly)"  # not the driver's "ptxas application", nor "PTX assembly"
 _LINKER = "nvjitlink"
+_PTX_LIBRARY = r"nvptxcompile_|ptxcompiler[/\\]"  # ptxas as a library, which is no part of the driver
 _DRIVER_JIT = "culink|cumoduleload|cuda_error_|cudaerror"
+_AT_RUN_TIME = f"{_LINKER}|nvrtc|{_PTX_LIBRARY}|{_DRIVER_JIT}"
 _TWO_CUPYS = r"installed (?:in your environment: (?P<packages>(?:cupy(?:-(?:cuda\d\d[\dx]|rocm-\d-\d))?,?){2,6}))?"
 _FLASHINFER = "flashinfer requires (?:gpus with)? sm75"  # also said of new GPUs, which its nvcc does not know
 # Maxwell to Volta, refused in the words of an old nvcc. CUDA 13, which dropped them, tends to say "unsupported".
@@ -95,8 +97,8 @@ def _any_of(code: str, *needles: str, **traits: object) -> list[Signature]:
 
 def _status(code: str, number: str) -> list[Signature]:
     """A bare error number, beside CUDA's name or that of one of its calls. Further from it, it is a guess."""
-    caller = r"cu(?:da[a-z]{0,24}|init|(?:module|link|library|launch)[a-z_\d]{0,16})(?:\([&\w]{0,20}\))?'?[:,]?"
-    lead = rf"{caller} (?:call)? (?:failed)? (?:with)? (?:cuda|unknown)? (?:error|init)?"
+    caller = r"cu(?:da[a-z]{0,24}|init|(?:module|link|library|launch|driver|device|ctx)[a-z_\d]{0,16})(?:\([&\w]{0,20}\))?'?[:,]?"
+    lead = rf"{caller} (?:call)? (?:failed|returned)? (?:with)? (?:cuda|unknown)? (?:error|init)?"
     beside = [
         Signature(code, _STATUS, f"{lead} {_STATUS_WORD}{number}", reach=80),
         Signature(code, "] call to cu", rf"\[{number}\] call to cu", reach=20),  # numba
@@ -180,7 +182,7 @@ SIGNATURES: list[Signature] = [
     Signature("linker-older-than-code", "newer than toolkit", unless="nvlink (?:fatal|error)"),
     Signature("linker-older-than-code", "newer than toolkit", near="nvlink (?:fatal|error)", certain=False, wording="nvlink"),
     Signature("linker-older-than-code", "error 4: bad input", certain=False),
-    Signature("linker-older-than-code", "size does not match target '-m64'", certain=False, wording="nvlink"),  # as CUDA 12 reads code from 13
+    *_any_of("linker-older-than-code", "size does not match target '-m64'", "nvlink error : uncompress failed", certain=False, wording="nvlink"),  # as CUDA 12 reads code from 13
     Signature(
         "shared-memory",
         "dx::size<",
@@ -260,6 +262,7 @@ SIGNATURES: list[Signature] = [
     Signature("library-not-found", "one of its dependencies", r"(?:nvrtc|cuda|mxnet|gpu)\w{0,30}\.dll'? \(? or one of", unless=PRESENT_BUT_BROKEN, certain=False, generic=True, wording="or-dependency", reach=150),
     *_any_of("library-not-found", "cuinit", "cudrivergetversion", pattern=r"(?:symbol:?|function) '?(?:cuinit|cudrivergetversion)(?!_f)", near="not found|undefined|could not load", certain=False, wording="no-driver"),
     Signature("library-not-found", "has no attribute 'cuinit'", certain=False, wording="no-driver"),
+    Signature("library-not-found", "indexerror: list index", near=r"libcuda\.so\.1: cannot open", certain=False, faint=True, wording="no-driver", reach=1500),
     Signature("library-not-found", "indexerror: list index", near="cannot dlopen some gpu libraries", certain=False, faint=True, reach=1500),  # the list of GPUs
     Signature("library-not-found", "cuda sdk toolkit", near="not detected|not installed", certain=False, generic=True),  # hashcat, which looks for NVRTC
     Signature("library-not-found", "7804", r"optix.{0,60}?(?:code|error)[:=(]?7804(?!\d)", certain=False, wording="no-driver"),
@@ -270,7 +273,7 @@ SIGNATURES: list[Signature] = [
     _cannot("library-not-found", rf"(?:input)? file '(?P<file>(?:{LIBRARY_NAMES}|cuda)(?:_static)?\.lib)'", certain=False, wording="link-time"),
     # Warp says so whenever it starts without a GPU, and carries on.
     *_missing("library-not-found", _DRIVER_FILE, "no-driver", unless="warp cuda error|or because"),
-    Signature("library-not-found", "could not open libcuda.so", near=r"cuda not available|driver 0\.0", certain=False, generic=True, warning=True, wording="no-driver", reach=600),  # Warp
+    Signature("library-not-found", "could not open libcuda.so", near=r"cuda (?:devices|driver)? not available|driver 0\.0", certain=False, generic=True, warning=True, wording="no-driver", reach=600),  # Warp
     Signature("library-not-found", "failed to initialize: unable to load cuda.", certain=False, generic=True),  # JAX
     Signature("library-not-found", "found no nvidia driver on your system", certain=False, wording="no-driver"),
     *_any_of("library-not-found", "nvml error: driver not loaded", "nvmlerror_drivernotloaded", "nvidia-smi: command not found", "cuda api not found: cuinit", certain=False, faint=True, wording="no-driver"),
@@ -287,12 +290,13 @@ SIGNATURES: list[Signature] = [
     # By its name alone.
     _cannot("library-not-found", rf"'? {_BARE}(?:(?<=lib)|(?<=library)|(?<=dll))(?!\.|cu|nv)", near="find|locat|found|no such", unless=PRESENT_BUT_BROKEN),
     Signature("library-not-found", _CANNOT, rf"{_STARTING}e (?:the|nvidia|cuda){{0,2}} (?:nvrtc|rtc|nvjitlink) library", certain=False, begins=True),
-    *_any_of("ptx-too-new", "unsupported_ptx_version", "error_unsupported_ptx", "ptx was compiled with an unsupported", "compiled with an unsupported toolchain"),
+    *_any_of("ptx-too-new", "unsupported_ptx_version", "error_unsupported_ptx", "ptx was compiled with an unsupported", "compiled with an unsupported toolchain", unless=_PTX_LIBRARY),
     *_status("ptx-too-new", "222"),
     Signature("ptx-too-new", "unsupported ptx version", unless=_LINKER),
+    *_any_of("linker-older-than-code", "unsupported_ptx_version", "unsupported .version", near=_PTX_LIBRARY, certain=False, wording="ptx-library"),
     # The driver, nvJitLink and ptxas word this alike. The one that was named last is the one that failed.
     Signature("ptx-too-new", "unsupported .version", rf"(?:{_DRIVER_JIT})(?:(?!{_LINKER}).){{0,400}}? {_PTX_VERSIONS}", reach=600),
-    Signature("ptx-too-new", "unsupported .version", rf"application ptx input.{{0,40}}? (?:{_PTX_VERSIONS}|unsupported)", unless=_LINKER, reach=600),
+    Signature("ptx-too-new", "unsupported .version", rf"application ptx input.{{0,40}}? (?:{_PTX_VERSIONS}|unsupported)", unless=f"{_LINKER}|{_PTX_LIBRARY}", reach=600),
     Signature("ptx-too-new", "unsupported .version", near="ptx2llvm", certain=False),  # OptiX, a part of the driver
     Signature("linker-older-than-code", "unsupported .version", rf"{_LINKER}(?:(?!{_DRIVER_JIT}).){{0,500}}? unsupported \.version", reach=600),
     Signature("linker-older-than-code", "unsupported .version", near=_LINKER, unless=_DRIVER_JIT, reach=600),
@@ -317,7 +321,7 @@ SIGNATURES: list[Signature] = [
     Signature("arch-unsupported", "gpu compute capability", r"gpu compute capability [\d.]{3,4} is not supported"),
     Signature("arch-unsupported", "unsupported gpu architecture", r"architecture '(?P<arch>(?:sm|compute)_(?:[1-6]\d|7[02]))'"),
     Signature("arch-unsupported", "is not defined for option", r"value '(?P<arch>(?:sm|compute)_(?:[1-6]\d|7[02]))'", unless=_BEFORE_ITS_TIME),
-    Signature("arch-unsupported", "is not defined for option 'gpu-name'", near=f"{_LINKER}|nvrtc|{_DRIVER_JIT}"),
+    Signature("arch-unsupported", "is not defined for option 'gpu-name'", near=_AT_RUN_TIME),
     *_any_of("no-kernel-image", "no kernel image is available", "no_binary_for_gpu", "nobinaryforgpu", "cudaerrornokernelimagefordevice"),
     *_status("no-kernel-image", "209"),
     Signature("no-kernel-image", "no kernel image", near="cuda|gpu|device", unless="hip|rocm", certain=False),
@@ -341,7 +345,7 @@ SIGNATURES: list[Signature] = [
     Signature("no-kernel-image", "cumoduleloaddata(&module, data)' failed with 'cuda_error_invalid_ptx", certain=False, generic=True, fulfilled=True),  # TensorFlow
     *_any_of("no-kernel-image", "device kernel image is invalid", "cuda_error_invalid_image", "named symbol not found", certain=False, faint=True),
     *[row._replace(certain=False, generic=True) for row in _status("no-kernel-image", "98")],
-    Signature("driver-too-old", "[cuda]: device kernel image is invalid", certain=False, generic=True),  # for Triton's own ptxas
+    *_any_of("driver-too-old", "[cuda]: device kernel image is invalid", "in-memory cubin: cuda_error_invalid_image", certain=False, generic=True),  # for the ptxas of Triton and XLA
     Signature("header-not-found", "open source file", rf"open source file '(?:[^']{{0,200}}?cuda[^']{{0,60}}?include[/\\])?{_CUDA_HEADER}(?:'|\\?\Z)"),
     Signature("header-not-found", "fatal error:", rf"fatal error: (?=[\w/]{{1,60}}\.(?:h|hpp|cuh):){_CUDA_HEADER}:"),  # in any language
     Signature("header-not-found", "no such file or directory", rf"error: {_CUDA_HEADER}: no such file"),
@@ -370,7 +374,7 @@ SIGNATURES: list[Signature] = [
         "offline-compiler",
         "is not defined for option",
         r"value '(?P<arch>(?:sm|compute)_(?:75|[89]\d|\d{3})[af]?)'",
-        unless=f"{_LINKER}|nvrtc|{_DRIVER_JIT}",
+        unless=_AT_RUN_TIME,
     ),
     *_missing("offline-compiler", rf"{_TOOL}'?:? (?:command|compiler|executable|binary|program|--version|-v)?", whole=True),
     Signature("offline-compiler", "path", rf"{_TOOL}'? (?:is)? not (?:in|on) (?:the|your|system|\$){{0,2}} path", reach=40),
