@@ -28,6 +28,10 @@ STATED = [
     ("invalid-option", "nvrtc: error: --generate-line-info (-lineinfo) defined more than once"),
 ]
 SUGGESTED = [
+    ("header-mismatch", '/opt/cuda/include/crt/device_functions.h(2933): error: expected a ")"'),
+    ("source-error", "DSLAstPreprocessorError: Early exit is not allowed"),
+    ("source-error", '  File "jit/_compile.py", line 342, in _transpile_function\nAttributeError: Unknown attribute'),
+    ("source-error", "ValueError: The Pallas Triton lowering requires sizes that are a power of 2"),
     ("linker-older-than-code", "RuntimeError: NVPTXCOMPILE_ERROR_UNSUPPORTED_PTX_VERSION"),
     ("linker-older-than-code", "nvlink error   : Uncompress failed"),
     ("driver-too-old", "Failed to load in-memory CUBIN: CUDA_ERROR_INVALID_IMAGE: device kernel image is invalid"),
@@ -125,7 +129,7 @@ def test_two_builds_of_cupy_explain_only_a_library_that_cupy_misses():
     def failing_in(package):
         return f'{TWO_CUPYS}\n  File "{package}/__init__.py", line 9, in <module>\n    import _core\n{NO_RUNTIME}'
 
-    assert found(failing_in("cupy")) == [("duplicate-packages", True), ("library-not-found", True)]
+    assert found(failing_in("cupy")) == [("duplicate-packages", False), ("library-not-found", False)]
     assert found(failing_in("vllm")) == [("library-not-found", True)]
 
 
@@ -137,3 +141,10 @@ def test_a_missing_header_of_ones_own_is_named_when_the_host_compiler_reports_it
 def test_an_option_that_tritons_ptxas_refuses_has_one_cause():
     log = "PTXASError: Internal Triton PTX codegen error\nptxas fatal : Unknown option '-fast'"
     assert found(log) == [("invalid-option", False)]
+
+
+def test_errors_in_cudas_headers_are_reported_beside_a_missing_one():
+    missing = 'cuda_fp8.hpp(9): catastrophic error: cannot open source file "cuda/std/complex"'
+    assert found(missing) == [("header-not-found", True)]
+    both = found(f'cuda_fp8.hpp(7): error: expected a ";"\n{missing}')
+    assert both == [("header-not-found", True), ("header-mismatch", False)]

@@ -18,7 +18,6 @@ from cujitfix.planning import Survey
 
 # What else these go with is merely their effect.
 _EFFECTS = {
-    "header-not-found": {"header-mismatch"},
     "driver-stub": {"driver-too-old"},
     "ptx-too-new": {"offline-compiler"},
     "undefined-symbol": {"no-kernel-image"},

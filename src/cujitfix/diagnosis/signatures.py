@@ -34,7 +34,7 @@ _DRIVER_FILE = r"(?:libcuda(?:\.so(?:\.1)?|\.dylib)|nvcuda(?:64)?\.dll|cuda'? (?
 _NVVM = r"(?:libnvvm(?:\.so[.\d*]{0,8})?|nvvm[\d_*]{0,10}\.dll|library nvvm|libdevice(?:\.10\.bc)?)"
 _BUILTINS = r"(?P<file>(?:lib)?nvrtc-builtins(?:\.alt)?(?:\.so[.\d]{0,8}\d|[\d_]{0,8}(?:\.alt)?\.dll|\.so))"
 _CUDA_HEADER = r"(?P<header>(?:cuda[\w/]{0,60}|cub/[\w/]{1,60}|thrust/[\w/]{1,60}|crt/\w{1,30}|nv/\w{1,20}|cooperative_groups[\w/]{0,30}|(?:vector|driver|device|builtin|library|texture|surface)_(?:types|functions)|device_launch_parameters|channel_descriptor|sm_\d\d_(?:intrinsics|atomic_functions|rt)|host_(?:defines|config)|math_(?:constants|functions)|cucomplex|mma|nvrtc|nvfunctional|curand\w{0,20}|cublas\w{0,9}|cu(?:sparse|fft|solver|dnn|pti|tensor|file)\w{0,12}|nccl|nvml|nvjitlink|nvvm|(?:nvtx3/)?nvtoolsext)(?:\.h|\.hpp|\.cuh)?)"
-_IN_CUDA_HEADER = r"(?:cuda_(?:fp\d{1,2}|bf16)\.h(?:pp)?|(?:libcudacxx|cuda[/\\]std|cccl|cupy[/\\]_?core[/\\]include)[/\\][\w/\\.-]{1,120}|cooperative_groups[\w/\\.]{1,60})\(\d{1,6}\): (?:catastrophic)? error(?:#\d{1,5})?:"
+_IN_CUDA_HEADER = r"(?:cuda_(?:fp\d{1,2}|bf16)\.h(?:pp)?|(?:libcudacxx|cuda[/\\]std|cccl|cupy[/\\]_?core[/\\]include)[/\\][\w/\\.-]{1,120}|cooperative_groups[\w/\\.]{1,60}|include[/\\]crt[/\\]\w{1,30}\.h(?:pp)?)\(\d{1,6}\): (?:catastrophic)? error(?:#\d{1,5})?:"
 _NEWER_NAME = r"(?P<name>nvrtcget\w{1,30}|__nv_fp[468]\w{0,20}|cutensormap\w{0,30}|cu_(?:device|func|tensor|launch)_\w{1,60}|cublas(?:lt)?_\w{1,50})"
 # The source may be right, and written for another CUDA release.
 _TOOLKITS_OWN_NAME = r"(?:identifier|namespace|class) '(?:__|cub(?:'|::)|thrust|cuda|cudnn|cublas|nvcuda)"
@@ -356,7 +356,7 @@ SIGNATURES: list[Signature] = [
     Signature("header-mismatch", "): error", rf"{_IN_CUDA_HEADER} (?:incomplete type|identifier) '__nv_"),
     Signature("header-mismatch", "incomplete type '__nv_fp", certain=False),
     *_any_of("header-mismatch", "compiler and cuda toolkit headers are incompatible", "cuda versions below 12 are not supported"),
-    Signature("header-mismatch", "): error", _IN_CUDA_HEADER, unless="static assertion|detected during", certain=False),
+    Signature("header-mismatch", "): error", f"{_IN_CUDA_HEADER}(?!c[a-z]{{5,7}} open source)", unless="static assertion|detected during", certain=False),
     Signature("header-mismatch", "__nv_nvrtc_builtin_header.h(", r"header\.h\(\d{1,7}\): error", certain=False),
     Signature("header-mismatch", "__nv_nvrtc_builtin_header.h(", r"header\.h\(\d{1,7}\): here", near="redeclaration", certain=False),
     *_any_of("header-mismatch", "'__cudalaunch' was not declared", "unable to find __cudapushcallconfiguration", "macro '__cudalaunch' passed", certain=False),
@@ -438,7 +438,9 @@ SIGNATURES: list[Signature] = [
     Signature("source-error", "detected in this compilation", certain=False, generic=True),
     Signature("source-error", "compilationerror: at", r"error: at \d{1,5}:\d", certain=False, generic=True),  # Triton
     Signature("source-error", "failed in nopython mode pipeline", near="numba.cuda", certain=False, faint=True, reach=600),
-    Signature("source-error", "dslruntimeerror:", certain=False, faint=True),  # CuTe
+    *_any_of("source-error", "dslruntimeerror:", "dslastpreprocessorerror:", certain=False, faint=True),  # CuTe
+    Signature("source-error", "in _transpile_function", certain=False, faint=True),  # CuPy's jit
+    Signature("source-error", "pallas triton lowering", near="requires", certain=False, faint=True, reach=40),
     Signature("source-error", "has no attribute", r"module 'triton\.language[\w.]{0,30}' has no", certain=False, faint=True),
     Signature("source-error", "uses too much global constant data", certain=False, generic=True),
     Signature("source-error", "cuda kernel build failed with error code 6", certain=False, faint=True),  # Warp, with NVRTC's status

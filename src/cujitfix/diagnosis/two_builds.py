@@ -26,20 +26,26 @@ def _cupy_misses_a_library(ending: str, packages: str) -> bool:
     return False
 
 
-def _has_come_true(warning: Match, matches: Matches) -> bool:
-    afterwards = matches.end.lower.rpartition(_WARNING)[2][-_REACH:]
-    if _cupy_misses_a_library(afterwards, warning.facts.get("packages", "")):
-        return True
-    other_cause = any(
-        item.signature.certain and not item.signature.generic and not item.warned for item in matches.found
-    )
-    return not other_cause and bool(_IMPORT_FAILS.search(afterwards))
+def _as_guess(item: Match) -> Match:
+    return item._replace(signature=item.signature._replace(certain=False))
+
+
+def _states_a_cause(item: Match) -> bool:
+    return item.signature.certain and not item.signature.generic and not item.warned
 
 
 def with_fulfilled_warning(matches: Matches) -> Matches:
     """If CuPy went on to fail as it had warned, the warning counts as the failure, and comes first."""
-    for item in matches.found:
-        if item.signature.code == "duplicate-packages" and _has_come_true(item, matches):
-            others = [other for other in matches.found if other is not item]
-            return matches._replace(found=[item._replace(warned=False, routine=False), *others])
+    warning = next((item for item in matches.found if item.signature.code == "duplicate-packages"), None)
+    if warning is None:
+        return matches
+    failure = warning._replace(warned=False, routine=False)
+    others = [item for item in matches.found if item is not warning]
+    afterwards = matches.end.lower.rpartition(_WARNING)[2][-_REACH:]
+    if _cupy_misses_a_library(afterwards, warning.facts.get("packages", "")):
+        # The library may be missing for the right build too, so neither cause is certain.
+        others = [_as_guess(item) if item.signature.code == "library-not-found" else item for item in others]
+        return matches._replace(found=[_as_guess(failure), *others])
+    if _IMPORT_FAILS.search(afterwards) and not any(map(_states_a_cause, others)):
+        return matches._replace(found=[failure, *others])
     return matches
