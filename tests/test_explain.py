@@ -18,7 +18,10 @@ from cujitfix.diagnosis.logtext import BLOCK
 from cujitfix.diagnosis.signatures import SIGNATURES
 
 DATA = Path(__file__).parent / "data"
-CORPUS = [json.loads(line) for line in (DATA / "logs.jsonl").read_text(encoding="utf-8").splitlines()]
+CORPUS, PROVOKED = (
+    [json.loads(line) for line in (DATA / name).read_text(encoding="utf-8").splitlines()]
+    for name in ("logs.jsonl", "provoked.jsonl")
+)
 CHOLESKY = (DATA / "warp_cholesky_570.log").read_text()
 CODES = """
     linker-older-than-code linker-too-old library-not-found builtins-not-found nvvm-not-found header-not-found
@@ -54,7 +57,7 @@ def is_right(case, findings):
     )
 
 
-@pytest.mark.parametrize("case", CORPUS, ids=lambda case: case["code"] or "near-miss")
+@pytest.mark.parametrize("case", CORPUS + PROVOKED, ids=lambda case: case["code"] or "near-miss")
 def test_corpus(case):
     findings = cujitfix.explain(case["log"])
     assert is_right(case, findings), findings
