@@ -35,6 +35,7 @@ _NVVM = r"(?:libnvvm(?:\.so[.\d*]{0,8})?|nvvm[\d_*]{0,10}\.dll|library nvvm|libd
 _BUILTINS = r"(?P<file>(?:lib)?nvrtc-builtins(?:\.alt)?(?:\.so[.\d]{0,8}\d|[\d_]{0,8}(?:\.alt)?\.dll|\.so))"
 _CUDA_HEADER = r"(?P<header>(?:cuda[\w/]{0,60}|cub/[\w/]{1,60}|thrust/[\w/]{1,60}|crt/\w{1,30}|nv/\w{1,20}|cooperative_groups[\w/]{0,30}|(?:vector|driver|device|builtin|library|texture|surface)_(?:types|functions)|device_launch_parameters|channel_descriptor|sm_\d\d_(?:intrinsics|atomic_functions|rt)|host_(?:defines|config)|math_(?:constants|functions)|cucomplex|mma|nvrtc|nvfunctional|curand\w{0,20}|cublas\w{0,9}|cu(?:sparse|fft|solver|dnn|pti|tensor|file)\w{0,12}|nccl|nvml|nvjitlink|nvvm|(?:nvtx3/)?nvtoolsext)(?:\.h|\.hpp|\.cuh)?)"
 _IN_CUDA_HEADER = r"(?:cuda_(?:fp\d{1,2}|bf16)\.h(?:pp)?|(?:libcudacxx|cuda[/\\]std|cccl|cupy[/\\]_?core[/\\]include)[/\\][\w/\\.-]{1,120}|cooperative_groups[\w/\\.]{1,60}|include[/\\]crt[/\\]\w{1,30}\.h(?:pp)?)\(\d{1,6}\): (?:catastrophic)? error(?:#\d{1,5})?:"
+_CANNOT_OPEN = "c[a-z]{5,7} open source"  # "cannot" or "could not": a missing header, which has rows of its own
 _NEWER_NAME = r"(?P<name>nvrtcget\w{1,30}|__nv_fp[468]\w{0,20}|cutensormap\w{0,30}|cu_(?:device|func|tensor|launch)_\w{1,60}|cublas(?:lt)?_\w{1,50})"
 # The source may be right, and written for another CUDA release.
 _TOOLKITS_OWN_NAME = r"(?:identifier|namespace|class) '(?:__|cub(?:'|::)|thrust|cuda|cudnn|cublas|nvcuda)"
@@ -47,7 +48,6 @@ _LINKER = "nvjitlink"
 _PTX_LIBRARY = r"nvptxcompile_|ptxcompiler[/\\]"  # ptxas as a library, which is no part of the driver
 _DRIVER_JIT = "culink|cumoduleload|cuda_error_|cudaerror"
 _AT_RUN_TIME = f"{_LINKER}|nvrtc|{_PTX_LIBRARY}|{_DRIVER_JIT}"
-_TWO_CUPYS = r"installed (?:in your environment: (?P<packages>(?:cupy(?:-(?:cuda\d\d[\dx]|rocm-\d-\d))?,?){2,6}))?"
 _FLASHINFER = "flashinfer requires (?:gpus with)? sm75"  # also said of new GPUs, which its nvcc does not know
 # Maxwell to Volta, refused in the words of an old nvcc. CUDA 13, which dropped them, tends to say "unsupported".
 _BEFORE_ITS_TIME = r"value '(?P<arch>(?:sm|compute)_(?:[56]\d|7[02]))' is not defined for option 'gpu-architecture'"
@@ -356,7 +356,7 @@ SIGNATURES: list[Signature] = [
     Signature("header-mismatch", "): error", rf"{_IN_CUDA_HEADER} (?:incomplete type|identifier) '__nv_"),
     Signature("header-mismatch", "incomplete type '__nv_fp", certain=False),
     *_any_of("header-mismatch", "compiler and cuda toolkit headers are incompatible", "cuda versions below 12 are not supported"),
-    Signature("header-mismatch", "): error", f"{_IN_CUDA_HEADER}(?!c[a-z]{{5,7}} open source)", unless="static assertion|detected during", certain=False),
+    Signature("header-mismatch", "): error", f"{_IN_CUDA_HEADER}(?!{_CANNOT_OPEN})", unless="static assertion|detected during", certain=False),
     Signature("header-mismatch", "__nv_nvrtc_builtin_header.h(", r"header\.h\(\d{1,7}\): error", certain=False),
     Signature("header-mismatch", "__nv_nvrtc_builtin_header.h(", r"header\.h\(\d{1,7}\): here", near="redeclaration", certain=False),
     *_any_of("header-mismatch", "'__cudalaunch' was not declared", "unable to find __cudapushcallconfiguration", "macro '__cudalaunch' passed", certain=False),
@@ -419,7 +419,12 @@ SIGNATURES: list[Signature] = [
     Signature("invalid-option", "in xla_flags:", r"unknown flags? in", certain=False, reach=20),
     *_any_of("invalid-option", "nvrtc_error_invalid_option", "nvjitlink_error_unrecognized_option", generic=True),
     *_any_of("invalid-option", "nvvm_error_invalid_option", "nvvmerror: error_invalid_option", certain=False, generic=True),  # often the target
-    Signature("duplicate-packages", "multiple cupy packages are installed", _TWO_CUPYS, warning=True),
+    Signature(
+        "duplicate-packages",
+        "multiple cupy packages are installed",
+        r"installed (?:in your environment: (?P<packages>(?:cupy(?:-(?:cuda\d\d[\dx]|rocm-\d-\d))?,?){2,6}))?",
+        warning=True,
+    ),
     Signature("already-loaded", "came in before cujitfix"),
     Signature("mathdx-failed", "libmathdx", r"libmathdx cu[a-z]{3,8} error: \d", generic=True),
     Signature("mathdx-failed", "[error][cu", r"\[error\]\[cu(?:solver|blas|fft)", generic=True),
@@ -428,7 +433,7 @@ SIGNATURES: list[Signature] = [
     Signature("source-error", "not supported on .target", r"'(?P<feature>[^']{1,80})' not supported on", certain=False, generic=True, wording="needs-arch"),
     Signature("source-error", "not supported in this architecture", r"type (?P<feature>fp8\w{1,9}?) not supported", certain=False, generic=True, wording="needs-arch"),  # Triton
     Signature("source-error", "open source file", r"(?:\): |catastrophic) error[^']{1,20}? open source file '(?P<header>[^']{1,200})(?<!\.cu)'", certain=False, generic=True),
-    Signature("source-error", "): error", rf"(?:\.cuh?|default_program|<source>)\((?P<line>\d{{1,7}})\): error(?:#\d{{1,5}})?:(?!c[a-z]{{5,7}} open source|{_TOOLKITS_OWN_NAME})", generic=True),
+    Signature("source-error", "): error", rf"(?:\.cuh?|default_program|<source>)\((?P<line>\d{{1,7}})\): error(?:#\d{{1,5}})?:(?!{_CANNOT_OPEN}|{_TOOLKITS_OWN_NAME})", generic=True),
     Signature("source-error", "): error", r"\((?P<line>\d{1,7})\): error(?:#\d{1,5})?:", certain=False, generic=True),
     Signature("source-error", "no such file or directory", r"\.cuh?:\d{1,7}:\d{1,4}: fatal error: (?P<header>[\w./-]{1,200}): no such", certain=False, faint=True),
     Signature("source-error", ".cu:", r"\.cu:(?P<line>\d{1,7}):\d{1,4}: (?:fatal)? error:", certain=False, faint=True),  # clang and gcc
