@@ -121,10 +121,13 @@ def test_cudas_own_headers_come_from_the_matching_release(machine, layout):
 def test_cuda_pathfinder_is_the_last_resort_for_headers(machine):
     """It finds a toolkit through its libcudart, which cujitfix does not look for."""
     runtime = downloads.unpacked("nvidia-cuda-runtime==13.1.80") / "nvidia/cu13"
-    machine.install(nvrtc("13.1")).on_loader_path(runtime / "lib")
+    machine.install(nvrtc("13.1"))
     call = "cujitfix.compile('#include <cuda_fp16.h>', arch=80)"
     assert machine.refusal(call)[0] == "header-not-found"
-    assert machine.value(f"import cujitfix; show({call}.kind)", _CUJITFIX_SYSROOT=None, CUJITFIX_CUDA="13.1") == "cubin"
+    assert (
+        machine.value(f"import cujitfix; show({call}.kind)", LD_LIBRARY_PATH=runtime / "lib", CUJITFIX_CUDA="13.1")
+        == "cubin"
+    )
 
 
 def test_link_takes_any_mix_from_memory_or_files(machine):

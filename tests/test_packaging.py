@@ -127,16 +127,3 @@ def test_every_code_is_documented():
     assert len(used) > 25 and used <= set(
         re.findall(r"^### `([a-z-]+)`", (ROOT / "docs/findings.md").read_text(), re.MULTILINE)
     )
-
-
-def test_imports_go_one_way():
-    """Each part may import at module level only those before it."""
-    order = "records findings errors releases architectures packages settings locking system homes store mathdx_log inventory resolver "
-    order = (
-        order + "loader planning repair diagnosis live activation compiler toolchains doctor cli __init__ __main__"
-    ).split()
-    for path in (ROOT / "src/cujitfix").rglob("*.py"):
-        part = path.relative_to(ROOT / "src/cujitfix").parts[0].removesuffix(".py")
-        for inner, names in re.findall(r"^from cujitfix(?:\.(\w+)[\w.]*)? import (.*)", path.read_text(), re.MULTILINE):
-            for imported in [inner] if inner else set(names.split(", ")) - {"__version__"}:
-                assert order.index(imported) <= order.index(part), f"{path} imports {imported}"

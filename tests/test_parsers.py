@@ -9,11 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cujitfix.architectures import Arch, parse_arch
 from cujitfix.compiler import includes, inputs
 from cujitfix.compiler.diagnostics import parse_diagnostics
 from cujitfix.compiler.manifest import Unkeyable
-from cujitfix.releases import Version
+from cujitfix.releases import Arch, Version, parse_arch
 from cujitfix.system import elf, host, ldcache, pe
 from cujitfix.system.common import MAX_TABLE_BYTES, BinaryError, exact_reader
 from support import downloads

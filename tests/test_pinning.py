@@ -203,8 +203,7 @@ def test_library_folders_are_found(machine):
     script = "import cujitfix; tc = cujitfix.ensure_toolchain(); show([tc.nvrtc.origin, str(tc.nvrtc.version)])"
     folder = machine.toolkit(*pair("12.4"), at="odd") / "lib64"
     assert machine.value(script, LD_LIBRARY_PATH=f":relative:{folder}") == ["LD_LIBRARY_PATH", "12.4.127"]
-    (machine.sysroot / "etc").mkdir()
-    downloads.check("/sbin/ldconfig", "-X", "-f", "/dev/null", "-C", machine.sysroot / "etc/ld.so.cache", folder)
+    machine.loader_cache(folder)
     assert machine.value(script) == ["system", "12.4.127"]
     # A distribution's folder, with files whose names hold no minor.
     for requirement in pair("12.8"):

@@ -10,9 +10,9 @@ import pytest
 from support.downloads import nvrtc
 
 
-def start(machine, script, **streams):
+def start(machine, script, preexec_fn=lambda: None, **streams):
     command = [machine.python, "-m", "cujitfix", "run", "--", "python", "-c", script]
-    return subprocess.Popen(command, **machine.popen_options(), **streams)
+    return subprocess.Popen(command, **machine.popen_options(preexec_fn), **streams)
 
 
 def test_streams_arguments_and_status_pass_through(machine):

@@ -3,11 +3,12 @@
 import sys
 from typing import TYPE_CHECKING
 
-from cujitfix.locking import process_lock
+from cujitfix.system.locking import process_lock
 
 if TYPE_CHECKING:
     from cujitfix.compiler.code import Code
     from cujitfix.compiler.toolchain import Toolchain
+    from cujitfix.compiler.toolchains import compile, ensure_toolchain, link
     from cujitfix.diagnosis.explanation import explain
     from cujitfix.errors import (
         ArgumentError,
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
         ToolchainError,
     )
     from cujitfix.findings import Finding
-    from cujitfix.toolchains import compile, ensure_toolchain, link
 
 __version__ = "0.1.0"
 __all__ = [
@@ -44,10 +44,10 @@ _HOMES = {
     "Code": "compiler.code",
     "Finding": "findings",
     "Toolchain": "compiler.toolchain",
-    "compile": "toolchains",
-    "ensure_toolchain": "toolchains",
+    "compile": "compiler.toolchains",
+    "ensure_toolchain": "compiler.toolchains",
     "explain": "diagnosis.explanation",
-    "link": "toolchains",
+    "link": "compiler.toolchains",
 }
 
 if not TYPE_CHECKING:

@@ -1,4 +1,6 @@
-"""CUDA versions, and the tables of what each release can do and how it is packaged."""
+"""CUDA versions and GPU architectures, and what each release can do."""
+
+from cujitfix.records import Record
 
 
 class Version(tuple[int, ...]):
@@ -39,6 +41,35 @@ class Version(tuple[int, ...]):
 
     def __repr__(self) -> str:
         return f"Version({self})"
+
+
+class Arch(Record):
+    number: int
+    suffix: str = ""  # "a" for this very chip, "f" for its family
+
+    def __str__(self) -> str:
+        return f"sm_{self.number}{self.suffix}"
+
+
+def parse_arch(spelling: object) -> Arch | None:
+    """Read 89, 8.9, (8, 9), "89", "8.9", "sm89", "sm_89", "compute_89" or "sm_90a"."""
+    if isinstance(spelling, Arch):
+        return spelling
+    if isinstance(spelling, tuple | list) and len(spelling) == 2:
+        spelling = f"{spelling[0]}.{spelling[1]}"
+    if not isinstance(spelling, str | int | float):
+        return None
+    text = str(spelling).strip().lower()
+    for prefix in ("sm", "compute", "lto"):
+        if text.startswith(prefix):
+            text = text[len(prefix) :].lstrip("_-")
+    suffix = text[-1] if text.endswith(("a", "f")) else ""
+    text = text.removesuffix(suffix)
+    if text[-2:-1] == ".":
+        text = text[:-2] + text[-1]
+    if text.isascii() and text.isdigit() and len(text) in (2, 3) and int(text) >= 20:
+        return Arch(int(text), suffix)
+    return None
 
 
 class Release:

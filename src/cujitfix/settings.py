@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from cujitfix.findings import ERROR, WARNING, Finding
 from cujitfix.records import Record
-from cujitfix.releases import Version
+from cujitfix.releases import Arch, Version, parse_arch
 
 _T = TypeVar("_T")
 _SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
@@ -20,7 +20,7 @@ class Settings(Record):
     cuda: Version | None
     root: str | None
     driver: Version | None
-    arch: Any  # an Arch or None. Its module is imported only when the variable is set, to save start-up time.
+    arch: Arch | None
     cache_bytes: int
     problems: tuple[Finding, ...]
 
@@ -47,12 +47,6 @@ def cuda_version(text: str) -> Version | None:
     """A major or a release. A third number is dropped: toolkits and their libraries count it differently."""
     version = Version.parse(text)
     return Version(version[:2]) if version and 7 <= version.major < 100 and len(version) <= 3 else None
-
-
-def _arch(text: str) -> object:
-    from cujitfix.architectures import parse_arch
-
-    return parse_arch(text)
 
 
 def read_settings() -> Settings:
@@ -85,7 +79,7 @@ def read_settings() -> Settings:
         cuda=read("CUJITFIX_CUDA", cuda_version, "a CUDA version, such as 12 or 12.8", ERROR),
         root=folder_variable("CUJITFIX_ROOT"),
         driver=driver.release if driver else None,
-        arch=read("CUJITFIX_ARCH", _arch, "an architecture, such as sm_89", ERROR),
+        arch=read("CUJITFIX_ARCH", parse_arch, "an architecture, such as sm_89", ERROR),
         cache_bytes=(DEFAULT_CACHE_MB if megabytes is None else megabytes) << 20,
         problems=tuple(problems),
     )

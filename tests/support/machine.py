@@ -9,7 +9,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-from support import downloads
+from support import downloads, namespace
 
 ROOT = Path(__file__).parents[2]
 MOCK_SOURCE = Path(__file__).with_name("mock_driver.c")
@@ -82,7 +82,6 @@ class Machine:
             "HOME": str(self.home),
             "TMPDIR": str(folder / "tmp"),
             "LANG": "C.UTF-8",
-            "_CUJITFIX_SYSROOT": str(self.sysroot),
             "MOCK_CALLS": str(folder / "driver-calls"),
         }
         self.install("packaging", "filelock", "cuda-pathfinder")
@@ -149,9 +148,17 @@ class Machine:
     def find(self, name):
         return next(self.site.glob(f"nvidia/*/lib/{name}"))
 
-    def popen_options(self, **variables):
+    def loader_cache(self, *folders):
+        (self.sysroot / "etc").mkdir(exist_ok=True)
+        namespace.write_loader_cache(self.sysroot / "etc/ld.so.cache", *folders)
+        return self
+
+    def popen_options(self, before=lambda: None, **variables):
+        """`before` is called in the child, before its program starts."""
         merged = {name: str(value) for name, value in (self.variables | variables).items() if value is not None}
-        return {"env": merged, "cwd": self.cwd, "text": True, "errors": "replace"}
+        enter = namespace.prepare(self.sysroot)
+        options = {"env": merged, "cwd": self.cwd, "text": True, "errors": "replace"}
+        return options | {"preexec_fn": lambda: (enter(), before())}
 
     def execute(self, *command, input="", **variables):
         words = [str(word) for word in command]
@@ -181,7 +188,7 @@ class Machine:
             """
             import cujitfix
             tc = cujitfix.ensure_toolchain()
-            assert tc is cujitfix.toolchains.default_toolchain()
+            assert tc is cujitfix.compiler.toolchains.default_toolchain()
             assert (build(cujitfix) if tc.nvjitlink else cujitfix.compile(KERNEL, arch=80)).data[:4] == b"\\x7fELF"
             show([copy and str(copy.version.release) for copy in (tc.nvrtc, tc.nvjitlink)])
             """,

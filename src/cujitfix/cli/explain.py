@@ -4,9 +4,9 @@ import argparse
 import sys
 
 from cujitfix.cli.output import print_json, say, say_findings
-from cujitfix.diagnosis.advice import with_commands
 from cujitfix.diagnosis.explanation import recognise
 from cujitfix.diagnosis.logtext import decode
+from cujitfix.repair.advice import with_commands
 
 
 def run(arguments: argparse.Namespace) -> int:

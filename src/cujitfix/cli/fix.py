@@ -5,21 +5,21 @@ import os
 import sys
 
 from cujitfix import store
+from cujitfix.catalog.packages import Package
 from cujitfix.cli.doctor import show_verdict
 from cujitfix.cli.output import BOLD, say
 from cujitfix.doctor.examination import examine
-from cujitfix.packages import Package
 from cujitfix.releases import Version
-from cujitfix.repair import storage
 from cujitfix.repair.fetch import fetch
+from cujitfix.store import writing
 from cujitfix.system import host
 from cujitfix.system.common import names_in
 
 
 def _list() -> int:
-    root = storage.require_root()
+    root = writing.require_root()
     say(f"Store: {root}", BOLD)
-    for record in storage.records(root):
+    for record in writing.records(root):
         say(record["environment"] + (" (this one)" if record["environment"] == store.this_environment() else ""))
         for entry in record["packages"]:
             say(f"  {entry['folder']}: {entry.get('reason', '')}")
@@ -30,8 +30,8 @@ def _list() -> int:
 
 
 def _clear(everything: bool) -> int:
-    with storage.locked(say) as root:
-        say(f"Removed {storage.clear(root, everything)} packages.")
+    with writing.locked(say) as root:
+        say(f"Removed {writing.clear(root, everything)} packages.")
     return 0
 
 
@@ -50,15 +50,15 @@ def _agreed() -> bool:
 
 
 def _install(wanted: list[dict[str, str]], wheels: str | None) -> None:
-    with storage.locked(say) as root:
+    with writing.locked(say) as root:
         added = []
         for item in wanted:
             package = Package(item["part"], Version.parse(item["version"]) or Version())
-            folder = storage.find_package(root, package)
+            folder = writing.find_package(root, package)
             say(f"{package.requirement} is in the store already." if folder else f"Fetching {package.requirement}...")
-            folder = folder or storage.adopt(root, fetch(package, storage.staging_folder(root), wheels), package)
+            folder = folder or writing.adopt(root, fetch(package, writing.staging_folder(root), wheels), package)
             added.append({"folder": folder, "requirement": package.requirement, "reason": item["reason"]})
-        storage.record_packages(root, added)
+        writing.record_packages(root, added)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -77,7 +77,7 @@ def run(arguments: argparse.Namespace) -> int:
             else "Nothing in cujitfix's store would help here. The remedy is below."
         )
         return show_verdict(report)
-    say(f"Plan: fetch these into {storage.require_root()}. Your packages stay as they are.", BOLD)
+    say(f"Plan: fetch these into {writing.require_root()}. Your packages stay as they are.", BOLD)
     for item in wanted:
         say(f"  {item['requirement']}\n    because: {item['reason']}")
     if arguments.dry_run:

@@ -7,7 +7,7 @@ import sys
 import sysconfig
 
 from cujitfix.cli.output import say
-from cujitfix.homes import write_atomically
+from cujitfix.system.folders import write_atomically
 
 # Python reads .pth files in order of name, and an editable install's own must come first.
 FILE_NAME = "zz-cujitfix-hook.pth"

@@ -7,7 +7,7 @@ import os
 import sys
 import tempfile
 
-from cujitfix import mathdx_log
+from cujitfix.activation import mathdx_log
 from cujitfix.cli.output import BOLD, say, say_findings
 from cujitfix.cli.transcript import Transcript
 from cujitfix.system import host
@@ -22,9 +22,9 @@ _NOT_EXECUTABLE, _NOT_FOUND = 126, 127
 
 
 def _explain(errors: bytes, log: str) -> None:
+    from cujitfix.activation.exceptions import HEADING
     from cujitfix.diagnosis.explanation import for_cured_process, recognise, with_mathdx_reason
     from cujitfix.diagnosis.logtext import decode
-    from cujitfix.live import HEADING
 
     if HEADING.encode() in errors or b"\ncujitfix.errors." in errors:
         return  # the command has explained itself

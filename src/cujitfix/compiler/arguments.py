@@ -4,10 +4,9 @@ import codecs
 import os
 from collections.abc import Iterable, Mapping
 
-from cujitfix.architectures import Arch, parse_arch
 from cujitfix.errors import ArgumentError, CompileError, Diagnostic
 from cujitfix.findings import Finding
-from cujitfix.releases import Version
+from cujitfix.releases import Arch, Version, parse_arch
 
 _ARCH_OPTIONS = ("-arch", "--gpu-architecture")
 _BOMS = (

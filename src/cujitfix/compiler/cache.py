@@ -11,8 +11,8 @@ from typing import Any
 
 from cujitfix.compiler.manifest import Manifest
 from cujitfix.compiler.native import Result
-from cujitfix.homes import exposed_part, home, make_private, write_atomically
 from cujitfix.settings import read_settings
+from cujitfix.system.folders import exposed_part, home, make_private, write_atomically
 
 FORMAT = 1
 _MAGIC = b"cujitfix cache %d\n" % FORMAT

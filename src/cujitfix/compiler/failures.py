@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from cujitfix.architectures import Arch
 from cujitfix.compiler.diagnostics import parse_diagnostics
 from cujitfix.compiler.inputs import Input, strong_definitions
 from cujitfix.compiler.native import Result
@@ -10,10 +9,10 @@ from cujitfix.errors import CompileError, LinkError, ToolchainError
 from cujitfix.findings import ERROR, Finding
 from cujitfix.inventory import with_gpus
 from cujitfix.inventory.model import Copy
-from cujitfix.planning import Survey
-from cujitfix.releases import FIRST_WITH_LINKER, archs_of
+from cujitfix.releases import FIRST_WITH_LINKER, Arch, archs_of
 from cujitfix.resolver import faults, resolve_private
 from cujitfix.resolver.plan import Pin
+from cujitfix.resolver.survey import Survey
 from cujitfix.system.common import BinaryError
 
 _NVRTC_INVALID_OPTION = 5
@@ -28,7 +27,7 @@ def _in_use(pin: Pin) -> dict[str, str]:
 
 
 def _advised(findings: Sequence[Finding], pin: Pin, surveyed: Survey) -> list[Finding]:
-    from cujitfix.diagnosis.advice import advise
+    from cujitfix.repair.advice import advise
 
     return [
         finding._replace(facts={**finding.facts, "toolchain": _in_use(pin)}) for finding in advise(findings, surveyed)
@@ -53,7 +52,7 @@ def _recognised(log: str) -> list[Finding]:
 
 
 def _arch_finding(nvrtc: Copy, surveyed: Survey, target: Arch) -> Finding:
-    from cujitfix.diagnosis.advice import advise
+    from cujitfix.repair.advice import advise
 
     finding = faults.arch_unsupported(nvrtc, [target.number])
     if target.number in archs_of(nvrtc.version):
@@ -84,7 +83,7 @@ def compile_error(
     if code == "arch-unsupported":
         findings = [_arch_finding(pin.nvrtc, surveyed, target)]
     elif code == "header-not-found":
-        from cujitfix.diagnosis.advice import missing_headers
+        from cujitfix.repair.advice import missing_headers
 
         findings = [missing_headers(findings[0], pin.nvrtc, surveyed)]
     elif not result.status:

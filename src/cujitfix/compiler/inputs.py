@@ -6,12 +6,11 @@ import struct
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from cujitfix.architectures import Arch, parse_arch
 from cujitfix.compiler import arguments
 from cujitfix.compiler.code import Code
 from cujitfix.errors import LinkError
 from cujitfix.findings import Finding
-from cujitfix.releases import Version, first_with_ptx, release_of_ir
+from cujitfix.releases import Arch, Version, first_with_ptx, parse_arch, release_of_ir
 from cujitfix.system.common import BinaryError, Reader, leading_version
 from cujitfix.system.elf import Elf
 

@@ -4,8 +4,7 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 
-from cujitfix import loader
-from cujitfix.architectures import Arch
+from cujitfix.activation import loader
 from cujitfix.compiler import arguments
 from cujitfix.compiler.caching import through_cache
 from cujitfix.compiler.code import OUTPUTS, Code, LinkInput
@@ -13,9 +12,10 @@ from cujitfix.compiler.native import NvJitLink, Nvrtc, Result
 from cujitfix.errors import CujitWarning
 from cujitfix.inventory import places_for, with_gpus
 from cujitfix.inventory.model import Copy
-from cujitfix.planning import Survey
+from cujitfix.releases import Arch
 from cujitfix.resolver import faults
 from cujitfix.resolver.plan import CHOSEN, Pin
+from cujitfix.resolver.survey import Survey
 
 
 class Toolchain:
@@ -60,7 +60,7 @@ class Toolchain:
             from cujitfix.inventory import headers
 
             parts = headers.find_headers(places_for(self.surveyed.settings, self.surveyed.inventory), self.nvrtc)
-            if last_resort and "_CUJITFIX_SYSROOT" not in os.environ:
+            if last_resort:
                 parts += headers.ask_pathfinder()
             self._cuda_folders = headers.include_folders(headers.matching(parts, self.nvrtc.version.release).values())
         return self._cuda_folders

@@ -4,9 +4,8 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 
-from cujitfix import mathdx_log
+from cujitfix.activation import mathdx_log
 from cujitfix.diagnosis import logtext
-from cujitfix.diagnosis.advice import advise, with_commands
 from cujitfix.diagnosis.causes import CURE, finding_for
 from cujitfix.diagnosis.ending import is_symptom, last_failures
 from cujitfix.diagnosis.guessing import guess
@@ -14,7 +13,8 @@ from cujitfix.diagnosis.matching import Match, Matches, match
 from cujitfix.diagnosis.two_builds import with_fulfilled_warning
 from cujitfix.errors import ArgumentError, CujitError
 from cujitfix.findings import ERROR, Finding
-from cujitfix.planning import Survey
+from cujitfix.repair.advice import advise, with_commands
+from cujitfix.resolver.survey import Survey
 
 # What else these go with is merely their effect.
 _EFFECTS = {

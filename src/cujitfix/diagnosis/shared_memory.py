@@ -4,7 +4,7 @@ import math
 import re
 from typing import Any
 
-from cujitfix.architectures import SHARED_LIMITS, shared_bytes
+from cujitfix.catalog.architectures import SHARED_LIMITS, shared_bytes
 from cujitfix.findings import Finding
 
 _TYPES = {"float": ("float32", 4), "double": ("float64", 8), "__half": ("float16", 2), "__nv_bfloat16": ("bfloat16", 2)}

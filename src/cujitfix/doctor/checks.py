@@ -3,17 +3,17 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from cujitfix.diagnosis import advice
+from cujitfix.catalog.packages import Package
 from cujitfix.findings import ERROR, NOTE, WARNING, Finding
 from cujitfix.inventory import headers, model
 from cujitfix.inventory.consumers import is_cupy
 from cujitfix.inventory.headers import HeaderPart
 from cujitfix.inventory.model import Consumer, Copy, Inventory
-from cujitfix.packages import Package
-from cujitfix.planning import Survey
 from cujitfix.releases import Version
+from cujitfix.repair import advice
 from cujitfix.resolver import bare, faults
 from cujitfix.resolver.plan import Outcome
+from cujitfix.resolver.survey import Survey
 from cujitfix.system.common import NVJITLINK, NVRTC, NVVM
 
 # With this release the compiler began to expect types, such as __nv_fp8_e8m0, that earlier headers lack.
@@ -151,8 +151,8 @@ def driver_notes(inventory: Inventory) -> Iterator[Finding]:
 
 def missing_kernels(built: Sequence[str], archs: Sequence[int]) -> Iterator[Finding]:
     """`built` is PyTorch's list, such as sm_80 and compute_90."""
-    from cujitfix.architectures import parse_arch
     from cujitfix.diagnosis.causes import WORDINGS
+    from cujitfix.releases import parse_arch
 
     targets = [(name.startswith("compute"), target) for name in built if (target := parse_arch(name))]
     for arch in archs if targets else ():

@@ -4,14 +4,16 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from cujitfix import activation, toolchains
+from cujitfix import activation
+from cujitfix.activation.planning import survey
+from cujitfix.compiler import toolchains
 from cujitfix.diagnosis.explanation import explain
 from cujitfix.doctor import checks, launch
 from cujitfix.doctor.report import build_report
 from cujitfix.errors import CujitError
 from cujitfix.findings import NOTE, Finding
-from cujitfix.planning import Survey, survey
 from cujitfix.resolver import as_if_nothing_loaded, resolve
+from cujitfix.resolver.survey import Survey
 from cujitfix.settings import read_settings
 from cujitfix.system import host
 from cujitfix.system.common import DRIVER

@@ -5,15 +5,15 @@ import sys
 from typing import Any
 
 from cujitfix import __version__
-from cujitfix.diagnosis.advice import FIX_COMMAND, advise
 from cujitfix.doctor import checks
 from cujitfix.findings import ERROR, Finding, distinct
 from cujitfix.inventory import headers, places_for
 from cujitfix.inventory.model import Copy
-from cujitfix.planning import Survey
+from cujitfix.repair.advice import FIX_COMMAND, advise
 from cujitfix.repair.needs import header_packages, plan_repair, shortcomings
-from cujitfix.repair.storage import wanted_headers
 from cujitfix.resolver import reasons
+from cujitfix.resolver.survey import Survey
+from cujitfix.store.writing import wanted_headers
 from cujitfix.system.common import BUILTINS, NVVM
 
 

@@ -4,12 +4,12 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 
 from cujitfix.inventory import model
-from cujitfix.inventory.distributions import editable_folder, read_text
+from cujitfix.inventory.distributions import editable_folder
 from cujitfix.inventory.layouts import expand
 from cujitfix.inventory.model import Consumer, Distribution
 from cujitfix.releases import Version
 from cujitfix.system import host
-from cujitfix.system.common import BinaryError, Imports, leading_version, names_in
+from cujitfix.system.common import BinaryError, Imports, leading_version, names_in, read_text
 
 _PATHFINDER_SEARCH = tuple(route for step in model.PATHFINDER_STEPS for route in step)
 _ENVIRONMENT = (model.WHEEL, model.INTERPRETER, model.CONDA)

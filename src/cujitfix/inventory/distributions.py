@@ -4,7 +4,7 @@ import os
 import sys
 
 from cujitfix.inventory.model import Distribution
-from cujitfix.system.common import names_in
+from cujitfix.system.common import names_in, read_text
 
 _METADATA = (".dist-info", ".egg-info")
 
@@ -35,15 +35,6 @@ def scan(sites: list[str], prefixes: tuple[str, ...] = ("nvidia",)) -> tuple[lis
             elif "madrona" in name:
                 madrona.append(path)
     return distributions, madrona
-
-
-def read_text(*parts: str) -> str:
-    """A small text file of a package, or nothing if it is missing."""
-    try:
-        with open(os.path.join(*parts), "rb") as file:
-            return file.read(1 << 20).decode("utf-8", "replace")
-    except (OSError, ValueError):
-        return ""
 
 
 def editable_folder(distribution: Distribution) -> str | None:

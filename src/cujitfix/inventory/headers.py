@@ -10,6 +10,7 @@ from cujitfix.inventory import distributions, model
 from cujitfix.inventory.layouts import FLAT_SHAPE, ROOT_INCLUDES, ROOT_SHAPE, WHEEL_INCLUDES, Place
 from cujitfix.inventory.model import Copy
 from cujitfix.releases import Version, wheel_holds
+from cujitfix.system.common import read_text
 
 # The runtime's headers (cuda_fp16.h), the compiler's (crt/) and CCCL's. Wheels ship them apart.
 RUNTIME, CRT, CCCL = "runtime", "crt", "cccl"
@@ -28,7 +29,7 @@ class HeaderPart(NamedTuple):
 
 
 def _runtime_version(folder: str) -> Version | None:
-    found = re.search(r"#\s*define\s+CUDART_VERSION\s+(\d{4,6})", distributions.read_text(folder, _MARKERS[RUNTIME][0]))
+    found = re.search(r"#\s*define\s+CUDART_VERSION\s+(\d{4,6})", read_text(folder, _MARKERS[RUNTIME][0]))
     return Version.unpack(int(found[1])) if found else None
 
 

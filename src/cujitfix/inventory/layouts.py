@@ -8,7 +8,7 @@ from cujitfix.inventory import model
 from cujitfix.records import Record
 from cujitfix.settings import folder_variable, unquote
 from cujitfix.system import host
-from cujitfix.system.common import absolute_entries, machine_path, names_in
+from cujitfix.system.common import absolute_entries, names_in
 
 
 class Layout(Record):
@@ -138,7 +138,7 @@ def _machine() -> Iterator[Place]:
             )
             break
     for root in LAYOUT.default_toolkit:
-        yield Place(machine_path(root), ROOT_SHAPE, model.DEFAULT_TOOLKIT, "toolkit")
+        yield Place(root, ROOT_SHAPE, model.DEFAULT_TOOLKIT, "toolkit")
     stored = host.stored_variables()
     for name, value in [(name, os.environ[name]) for name in os.environ if name.startswith("CUDA_PATH_V")] + stored:
         if name.startswith("CUDA_PATH") and os.path.isabs(unquote(value)):
@@ -147,7 +147,7 @@ def _machine() -> Iterator[Place]:
         yield Place(folder, FLAT_SHAPE, model.TOOLKIT, "registry PATH")
     for pattern, origin in LAYOUT.toolkits:
         fixed = pattern.partition("*")[0].rpartition("/")[0]
-        for root in expand(os.path.normpath(machine_path(fixed)), pattern[len(fixed) + 1 :]):
+        for root in expand(os.path.normpath(fixed), pattern[len(fixed) + 1 :]):
             yield Place(root, ROOT_SHAPE, model.TOOLKIT, origin)
 
 

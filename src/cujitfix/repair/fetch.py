@@ -6,9 +6,9 @@ import shutil
 import subprocess
 import sys
 
-from cujitfix.packages import Package
+from cujitfix.catalog.packages import Package
 from cujitfix.repair import installer
-from cujitfix.repair.storage import failure
+from cujitfix.store.writing import failure
 
 _DISK_FULL = ("no space left", "not enough space", "disk quota", "file too large")
 _UNREACHABLE = ("connection", "failed to fetch", "timed out", "name resolution", "dns error", "certificate", "proxy")

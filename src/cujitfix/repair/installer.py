@@ -5,9 +5,9 @@ import sys
 from collections.abc import Iterator, Sequence
 from importlib import metadata, util
 
-from cujitfix.inventory.distributions import read_text
-from cujitfix.packages import Package
+from cujitfix.catalog.packages import Package
 from cujitfix.system import host
+from cujitfix.system.common import read_text
 
 PIP, UV, CONDA = "pip", "uv", "conda"
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from cujitfix.catalog.packages import Package
 from cujitfix.findings import ERROR, NOTE, WARNING, Finding, distinct
 from cujitfix.inventory import model, places_for, with_gpus
 from cujitfix.inventory.model import Copy, Inventory
-from cujitfix.packages import Package
-from cujitfix.planning import Survey
 from cujitfix.releases import FIRST_WITH_LINKER, RELEASES, Version
 from cujitfix.resolver import as_if_nothing_loaded, faults, resolve
 from cujitfix.resolver.plan import Plan
+from cujitfix.resolver.survey import Survey
 from cujitfix.system.common import BUILTINS, NVJITLINK, NVRTC
 
 REPAIRABLE = frozenset(

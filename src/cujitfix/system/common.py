@@ -60,11 +60,15 @@ def names_in(folder: str) -> list[str]:
         return []
 
 
+def read_text(*parts: str) -> str:
+    """A small text file of a package, or nothing if it is missing."""
+    try:
+        with open(os.path.join(*parts), "rb") as file:
+            return file.read(1 << 20).decode("utf-8", "replace")
+    except (OSError, ValueError):
+        return ""
+
+
 def absolute_entries(search_path: str) -> list[str]:
     """A search path without its relative and empty entries, which stand for the current folder."""
     return [entry for entry in map(unquote, unquote(search_path).split(os.pathsep)) if os.path.isabs(entry)]
-
-
-def machine_path(path: str) -> str:
-    """A fixed place on this machine. Tests move them all under a folder of their own."""
-    return os.environ.get("_CUJITFIX_SYSROOT", "") + path

@@ -23,7 +23,6 @@ from cujitfix.system.common import (
     absolute_entries,
     exact_reader,
     leading_version,
-    machine_path,
 )
 
 assert sys.platform != "win32"
@@ -67,9 +66,9 @@ def soname(kind: str, version: Version) -> str:
 
 
 def _searched_last(prefix: str, names: list[str]) -> list[str]:
-    cached = ldcache.folders_with(ldcache.read_cache(machine_path("/etc/ld.so.cache")), prefix)
+    cached = ldcache.folders_with(ldcache.read_cache("/etc/ld.so.cache"), prefix)
     # The default folders hold thousands of files, so one is worth listing only if it has a name that we know.
-    defaults = map(machine_path, _DEFAULT_FOLDERS)
+    defaults = _DEFAULT_FOLDERS
     return cached + [folder for folder in defaults if any(os.access(f"{folder}/{name}", os.F_OK) for name in names)]
 
 
@@ -194,11 +193,11 @@ def open_driver(part: str) -> ctypes.CDLL | None:
     """The driver library that consumers will get, unless that copy is damaged or lies in the current folder."""
     name = _DRIVER_NAMES[part]
     search = os.environ.get(LIBRARY_PATH, "")
-    folders = [*(search.split(":") if search else []), *_searched_last(name, [name]), machine_path(_WSL_FOLDER)]
+    folders = [*(search.split(":") if search else []), *_searched_last(name, [name]), _WSL_FOLDER]
     present = [path for folder in folders if os.path.lexists(path := os.path.join(folder, name))]
     sound = [path for path in present if _is_sound(path)]
     # By name when that is safe: only the loader knows the executable's RPATH.
-    by_name = [name] if sound[:1] == present[:1] and (sound or not machine_path("")) else []
+    by_name = [name] if sound[:1] == present[:1] else []
     if not by_name and (loaded := loaded_library(name)):
         return loaded
     for target in by_name + sound[:1]:

@@ -1,33 +1,10 @@
 """Looks and decides, for the settings in force. Changes nothing."""
 
-import sys
-
-from cujitfix.findings import ERROR, Finding
 from cujitfix.inventory import take_inventory, with_gpus
-from cujitfix.inventory.model import Inventory
-from cujitfix.records import Record
-from cujitfix.resolver import faults, resolve
-from cujitfix.resolver.plan import Plan, Request
+from cujitfix.resolver import resolve
+from cujitfix.resolver.plan import Plan
+from cujitfix.resolver.survey import Survey, request_of
 from cujitfix.settings import Settings
-from cujitfix.system import HAS_CUDA
-
-
-class Survey(Record):
-    settings: Settings
-    inventory: Inventory
-    request: Request
-    plan: Plan
-
-    @property
-    def obstacle(self) -> Finding | None:
-        """What rules out any toolchain: a nonsensical setting, or a system without CUDA."""
-        bad_setting = next((problem for problem in self.settings.problems if problem.severity == ERROR), None)
-        return bad_setting or (None if HAS_CUDA else faults.no_cuda_here(sys.platform))
-
-
-def request_of(settings: Settings) -> Request:
-    sources = [f"CUJITFIX_CUDA={settings.cuda}"] * bool(settings.cuda) + ["CUJITFIX_ROOT"] * bool(settings.root)
-    return Request(settings.cuda, settings.root, source=" and ".join(sources))
 
 
 def survey(settings: Settings, defects: dict[str, str] | None = None, thorough: bool = False) -> Survey:

@@ -4,7 +4,7 @@ import sys
 from types import TracebackType
 from typing import Any
 
-from cujitfix.planning import Survey
+from cujitfix.resolver.survey import Survey
 
 # `cujitfix run` looks for this, so as not to explain a failure twice.
 HEADING = "cujitfix explains this failure:"
@@ -49,6 +49,6 @@ def install(surveyed: Survey) -> None:
         shell.events.register("post_run_cell", after_cell)
 
     if any(consumer.name == "warp-lang" for consumer in surveyed.inventory.consumers):
-        from cujitfix import mathdx_log
+        from cujitfix.activation import mathdx_log
 
         mathdx_log.capture()

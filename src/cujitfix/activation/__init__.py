@@ -2,13 +2,14 @@
 
 import sys
 
-from cujitfix import live, loader
+from cujitfix.activation import exceptions, loader
+from cujitfix.activation.planning import survey
 from cujitfix.findings import Finding
-from cujitfix.locking import process_lock
-from cujitfix.planning import Survey, survey
 from cujitfix.resolver import faults, reasons
 from cujitfix.resolver.plan import Bridge
+from cujitfix.resolver.survey import Survey
 from cujitfix.settings import Settings, read_settings
+from cujitfix.system.locking import process_lock
 
 _MAX_ATTEMPTS = 16
 
@@ -81,7 +82,7 @@ def _complaints(surveyed: Survey) -> list[Finding]:
     found = [*surveyed.settings.problems, *surveyed.plan.faults, *problems]
     if not found:
         return []
-    from cujitfix.diagnosis.advice import advise
+    from cujitfix.repair.advice import advise
 
     return advise(found, surveyed)
 
@@ -118,7 +119,7 @@ def activate() -> None:
             again = _active is not None  # an import that raised is being retried
             surveyed = pin(settings)
             if not again:
-                live.install(surveyed)
+                exceptions.install(surveyed)
             if settings.debug:
                 _trace(surveyed)
             complaints = _complaints(surveyed)

@@ -5,8 +5,8 @@ import sys
 from typing import Any
 
 from cujitfix.findings import WARNING, Finding
-from cujitfix.homes import exposed_part, home
 from cujitfix.system import host
+from cujitfix.system.folders import exposed_part, home
 
 FORMAT = 1
 _MAX_RECORD_BYTES = 1 << 20

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 
+from cujitfix.catalog.packages import Package
 from cujitfix.findings import Finding
 from cujitfix.inventory.model import Copy
-from cujitfix.packages import Package
-from cujitfix.planning import Survey, request_of
 from cujitfix.releases import Version
 from cujitfix.repair.needs import REPAIRABLE, header_packages, plan_repair
 from cujitfix.resolver.faults import MADRONA_FIX
+from cujitfix.resolver.survey import Survey, request_of
 from cujitfix.system import HAS_CUDA
 
 FIX_COMMAND = "`cujitfix fix`"
@@ -53,7 +53,7 @@ def advise(findings: Sequence[Finding], surveyed: Survey) -> list[Finding]:
 
 def missing_headers(finding: Finding, nvrtc: Copy, surveyed: Survey) -> Finding:
     """For a compile that lacked a CUDA header. Leaves word for `cujitfix fix` that this environment wants them."""
-    from cujitfix.repair.storage import want_headers
+    from cujitfix.store.writing import want_headers
 
     release = nvrtc.version.release
     header = finding.facts.get("header", "")

@@ -8,14 +8,13 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from cujitfix import store
+from cujitfix.catalog.packages import Package
 from cujitfix.errors import CujitError
 from cujitfix.findings import ERROR, Finding
-from cujitfix.homes import make_private, write_atomically
-from cujitfix.inventory import distributions
-from cujitfix.packages import Package
 from cujitfix.releases import Version
 from cujitfix.system import host
-from cujitfix.system.common import names_in
+from cujitfix.system.common import names_in, read_text
+from cujitfix.system.folders import make_private, write_atomically
 
 _LOCK_MINUTES = 30
 
@@ -108,7 +107,8 @@ def find_package(root: str, package: Package) -> str | None:
 
 def adopt(root: str, unpacked: str, package: Package) -> str:
     """Move a freshly unpacked wheel into the store, and give its folder's name."""
-    found = [item for item in distributions.scan([unpacked])[0] if item.name == package.wheel]
+    prefix = package.wheel.replace("-", "_") + "-"
+    found = [name.removeprefix(prefix).rpartition(".")[0] for name in names_in(unpacked) if name.startswith(prefix)]
     if len(found) != 1:
         raise failure(
             "fetch-failed", f"The installer reported success, but did not unpack {package.wheel}.", "Try again."
@@ -122,7 +122,7 @@ def adopt(root: str, unpacked: str, package: Package) -> str:
                 os.fsync(file.fileno())
             sizes[os.path.relpath(path, unpacked)] = os.path.getsize(path)
     write_atomically(os.path.join(unpacked, "contents.json"), json.dumps(sizes).encode(), durable=True)
-    name = f"{package.wheel}-{found[0].version}-{host.PROCESSOR}"
+    name = f"{package.wheel}-{found[0]}-{host.PROCESSOR}"
     destination = os.path.join(root, "packages", name)
     if os.path.exists(destination):  # damaged, or it would have been used
         os.replace(destination, os.path.join(staging_folder(root), "damaged"))
@@ -166,7 +166,7 @@ def want_headers(release: Version) -> bool:
 
 def wanted_headers() -> Version | None:
     root = store.store_root()
-    return Version.parse(distributions.read_text(_wish_path(root))) if root else None
+    return Version.parse(read_text(_wish_path(root))) if root else None
 
 
 def clear(root: str, everything: bool) -> int:

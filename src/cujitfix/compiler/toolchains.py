@@ -3,21 +3,23 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 
-from cujitfix import activation, loader
+from cujitfix import activation
+from cujitfix.activation import loader
+from cujitfix.activation.planning import survey
 from cujitfix.compiler import arguments
 from cujitfix.compiler.code import Code, LinkInput
 from cujitfix.compiler.toolchain import Toolchain
 from cujitfix.errors import ToolchainError
 from cujitfix.findings import Finding
 from cujitfix.inventory import model, with_gpus
-from cujitfix.locking import process_lock
-from cujitfix.planning import Survey, survey
 from cujitfix.releases import Version, archs_of
 from cujitfix.resolver import resolve_private
 from cujitfix.resolver.choice import soundness, wanted_archs
 from cujitfix.resolver.plan import Bridge, Pin, Request
+from cujitfix.resolver.survey import Survey
 from cujitfix.settings import read_settings
 from cujitfix.system.common import NVRTC
+from cujitfix.system.locking import process_lock
 
 _default: Toolchain | None = None
 _by_request: dict[Request, Toolchain] = {}
@@ -25,7 +27,7 @@ _by_files: dict[tuple[str, ...], Toolchain] = {}
 
 
 def _refuse(fault: Finding, surveyed: Survey) -> ToolchainError:
-    from cujitfix.diagnosis.advice import advise
+    from cujitfix.repair.advice import advise
 
     return ToolchainError(advise([fault, *surveyed.inventory.problems], surveyed))
 
