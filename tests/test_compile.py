@@ -270,3 +270,15 @@ def test_an_instruction_that_the_target_lacks_names_the_target_it_needs(machine)
     """
     code, summary, fix, works = machine.install(nvrtc("12.8")).value(script)
     assert code == "source-error" and "sm_80" in summary and "compile for it" in fix and works == "sm_80"
+
+
+def test_a_mistake_in_the_source_is_the_users_whatever_words_it_has(machine):
+    sources = [
+        '#include "cuda_utils.h"',
+        "#error could not find nvcc",
+        '#error cannot open source file "cuda_fp16.h"',
+        'static_assert(false, "CUDA driver is a stub library");',
+    ]
+    script = f"import cujitfix; show([str(failure(cujitfix.compile, source, arch=80)) for source in {sources!r}])"
+    for text in machine.install(nvrtc("12.8")).value(script):
+        assert text.startswith("[source-error] kernel.cu(1)") and "cujitfix fix" not in text

@@ -8,7 +8,9 @@ _SEVERITY = r"(?P<severity>(?:catastrophic |internal |command-line )?error|warni
 _MESSAGE = r"(?: #[\w-]{1,12})? {0,9}: ?(?P<message>.*)"
 _FORMS = (
     re.compile(rf"(?P<file>\S.{{0,4096}}?)\((?P<line>\d{{1,9}})\): {_SEVERITY}{_MESSAGE}"),
-    re.compile(rf"(?:nvrtc: |ptxas (?:.{{0,200}}?; )?|At end of source: )?(?i:{_SEVERITY}){_MESSAGE}"),
+    re.compile(
+        rf"(?:nvrtc: |ptxas (?:.{{0,200}}?; )?|At end of source: |.*?: link error: )?(?i:{_SEVERITY}){_MESSAGE}"
+    ),
 )
 
 

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from cujitfix.compiler.diagnostics import parse_diagnostics
 from cujitfix.compiler.inputs import Input, strong_definitions
+from cujitfix.compiler.messages import recognise
 from cujitfix.compiler.native import Result
 from cujitfix.errors import CompileError, LinkError, ToolchainError
-from cujitfix.findings import ERROR, Finding
+from cujitfix.findings import Finding
 from cujitfix.inventory import with_gpus
 from cujitfix.inventory.model import Copy
 from cujitfix.releases import FIRST_WITH_LINKER, Arch, archs_of
@@ -15,10 +16,10 @@ from cujitfix.resolver.plan import Pin
 from cujitfix.resolver.survey import Survey
 from cujitfix.system.common import BinaryError
 
-_NVRTC_INVALID_OPTION = 5
+_NVRTC_INVALID_OPTION, _NVRTC_BUILTIN_FAILURE = 5, 7
 _NVJITLINK_UNRECOGNIZED_OPTION = 1
 _SHOWN_LOG_CHARACTERS = 8000
-_NEVER_GUESSED = ("arch-unsupported", "no-kernel-image")  # we know the architecture better than the log does
+_NEWER_THAN_LINKER = ("nvvmAddNVVMContainerToProgram", "newer than tool", "Unsupported .version")
 _KINDS = {"ltoir": "LTO-IR", "ptx": "PTX"}
 
 
@@ -42,13 +43,6 @@ def _details(pin: Pin, log: str) -> str:
     )
     shown = f"\n{log[:_SHOWN_LOG_CHARACTERS].rstrip()}{cut}\n" if log.strip() else ""
     return shown + "\n" + "\n".join(f"Using {copy}" for copy in _in_use(pin).values())
-
-
-def _recognised(log: str) -> list[Finding]:
-    from cujitfix.diagnosis.explanation import recognise
-
-    findings = [finding for finding in recognise([log], guessing=False) if finding.severity == ERROR]
-    return [finding for finding in findings if finding.certain or finding.code not in _NEVER_GUESSED]
 
 
 def _arch_finding(nvrtc: Copy, surveyed: Survey, target: Arch) -> Finding:
@@ -75,29 +69,29 @@ def compile_error(
 ) -> CompileError:
     assert pin.nvrtc
     diagnostics = parse_diagnostics(result.log)
-    findings = _recognised(result.log)
-    if not any(flag.startswith(("-I", "--include-path")) for flag in flags):
-        findings = [finding for finding in findings if finding.code != "header-mismatch"]  # we chose them to match
-    code = findings[0].code if findings else None
-    first = next((item for item in diagnostics if item.severity == "error"), None)
-    if code == "arch-unsupported":
-        findings = [_arch_finding(pin.nvrtc, surveyed, target)]
-    elif code == "header-not-found":
-        from cujitfix.repair.advice import missing_headers
-
-        findings = [missing_headers(findings[0], pin.nvrtc, surveyed)]
+    finding = recognise(diagnostics)
+    own_folders = any(flag.startswith(("-I", "--include-path")) for flag in flags)
+    if result.status == _NVRTC_INVALID_OPTION and "--gpu-architecture" in result.log:
+        finding = _arch_finding(pin.nvrtc, surveyed, target)
+    elif result.status == _NVRTC_INVALID_OPTION:
+        finding = Finding(
+            "invalid-option", result.log.strip() or "NVRTC refused an option.", "Correct the options.", {}
+        )
+    elif result.status == _NVRTC_BUILTIN_FAILURE:
+        finding = Finding("builtins-not-found", result.log.strip(), "Reinstall NVRTC.", {})
     elif not result.status:
         summary = f"NVRTC made no {output}: an option asks for another kind of output."
-        findings = [Finding("invalid-option", summary, "Choose the kind with output=, not with an option.", {})]
-    elif result.status == _NVRTC_INVALID_OPTION and code != "invalid-option":
-        findings = [
-            Finding("invalid-option", result.log.strip() or "NVRTC refused an option.", "Correct the options.", {})
-        ]
-    elif code in (None, "source-error"):
+        finding = Finding("invalid-option", summary, "Choose the kind with output=, not with an option.", {})
+    elif finding and finding.code == "header-not-found":
+        from cujitfix.repair.advice import missing_headers
+
+        finding = missing_headers(finding, pin.nvrtc, surveyed)
+    elif not finding or (finding.code == "header-mismatch" and not own_folders):  # the headers that we chose do match
+        first = next((item for item in diagnostics if item.severity == "error"), None)
         summary = str(first._replace(source="")) if first else f"NVRTC failed with status {result.status}."
         facts = {"file": first.file, "line": first.line} if first else {}
-        findings = [Finding("source-error", summary, findings[0].fix if findings else "Correct the source.", facts)]
-    return CompileError(_advised(findings, pin, surveyed), _details(pin, result.log), result.log, diagnostics)
+        finding = Finding("source-error", summary, "Correct the source.", facts)
+    return CompileError(_advised([finding], pin, surveyed), _details(pin, result.log), result.log, diagnostics)
 
 
 def no_linker(pin: Pin, surveyed: Survey) -> ToolchainError:
@@ -155,15 +149,14 @@ def check_definitions(pin: Pin, surveyed: Survey, inputs: Sequence[Input]) -> No
 
 def _link_cause(result: Result, target: Arch, linker: Copy, inputs: Sequence[Input]) -> Finding:
     culprit = None if result.culprit is None else inputs[result.culprit]
-    recognised = next((finding for finding in _recognised(result.log) if finding.code != "source-error"), None)
     if result.status == _NVJITLINK_UNRECOGNIZED_OPTION:
         return Finding("invalid-option", f"nvJitLink says: {result.log.strip()}", "Correct the options.", {})
     if culprit and culprit.arch and (culprit.arch > target or (culprit.kind == "cubin" and culprit.arch != target)):
         summary = f"Link input {culprit.name} is for {culprit.arch}, and cannot be linked for {target}."
         return Finding("invalid-input", summary, "Compile every input for one architecture.", {"input": culprit.name})
-    if culprit and recognised and recognised.code in ("linker-older-than-code", "ptx-too-new"):
-        return _too_new(culprit._replace(producer=None), linker)._replace(certain=recognised.certain)
-    if recognised:
+    if culprit and any(sign in result.log for sign in _NEWER_THAN_LINKER):
+        return _too_new(culprit._replace(producer=None), linker)
+    if recognised := recognise(parse_diagnostics(result.log)):
         return recognised
     if culprit:
         fix = f"Check that it is whole, and holds relocatable code (-rdc=true) for {target}."
