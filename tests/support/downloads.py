@@ -74,9 +74,18 @@ def wheel(requirement, windows=False):
 def unpacked(requirement, windows=False):
     def unpack(folder):
         with zipfile.ZipFile(wheel(requirement, windows)) as archive:
-            archive.extractall(folder)
+            for member in archive.infolist():
+                path = archive.extract(member, folder)
+                if member.external_attr >> 16 & 0o100:  # a program
+                    os.chmod(path, 0o755)
 
     return once(f"{_tag(windows)}/unpacked/{requirement}", unpack)
+
+
+def installed(*requirements):
+    """A folder that holds these packages with all that they depend on."""
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--no-compile", *requirements, "--target"]
+    return once(f"{_tag(False)}/installed/{'+'.join(requirements)}", lambda folder: check(*pip, folder))
 
 
 def version_of(requirement):
