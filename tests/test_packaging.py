@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -68,6 +69,13 @@ def test_each_source_installs_with_each_tool(machine, sources, source, tool):
     assert_main_job_runs(machine, python)
     (package,) = python.parents[1].glob("lib/*/site-packages/cujitfix")
     assert (package / "py.typed").exists() and (package / "cli/startup/sitecustomize.py").exists()
+
+
+def test_the_sdist_holds_what_releases_wrote(sources):
+    with tarfile.open(sources["sdist"]) as archive:
+        held = {name.partition("/")[2] for name in archive.getnames()}
+    needed = {str(path.relative_to(ROOT)) for path in (ROOT / "tests/released").rglob("*") if path.is_file()}
+    assert len(needed) > 20 and needed | {"tests/test_promises.py"} <= held
 
 
 @pytest.mark.conda
