@@ -16,12 +16,11 @@ from cujitfix.diagnosis.clues import CLUES
 from cujitfix.diagnosis.explanation import recognise
 from cujitfix.diagnosis.logtext import BLOCK
 from cujitfix.diagnosis.signatures import SIGNATURES
+from support.messages import COMPOSED
 
 DATA = Path(__file__).parent / "data"
-CORPUS, PROVOKED = (
-    [json.loads(line) for line in (DATA / name).read_text(encoding="utf-8").splitlines()]
-    for name in ("logs.jsonl", "provoked.jsonl")
-)
+PROVOKED = [json.loads(line) for line in (DATA / "provoked.jsonl").read_text(encoding="utf-8").splitlines()]
+CORPUS = COMPOSED + PROVOKED
 CHOLESKY = (DATA / "warp_cholesky_570.log").read_text()
 CODES = """
     linker-older-than-code linker-too-old library-not-found builtins-not-found nvvm-not-found header-not-found
@@ -34,11 +33,10 @@ LINKER = "ERROR 4 in nvvmAddNVVMContainerToProgram, may need newer version of nv
 BUILTINS = "nvrtc: error: failed to open libnvrtc-builtins.so.13.0."
 TRITON = "OutOfResources: out of resource: shared memory, Required: 131072, Hardware limit: 101376. Reducing block sizes or `num_stages` may help."
 MATHDX = "libmathdx cuSOLVER error: 3 on warp.cu:3272\nRuntimeError: Failed to compile tile_cholesky"
-TOO_LATE = "nvJitLink 12.4 came in before cujitfix, and cannot be replaced."
 OLD_TORCH = "UserWarning: NVIDIA GeForce RTX 5090 with CUDA capability sm_120 is not compatible with the current PyTorch installation."
-PROBE = "2021-06-27 23:00:09.416600: W dso_loader.cc:64] Could not load dynamic library 'libcudart.so.11.0'"
+PROBE = "2025-05-01 10:00:00.000001: W dso_loader.cc:64] Could not load dynamic library 'libcudart.so.11.0'"
 NOISE = """\
-(Worker pid=137) INFO 05-22 10:26:17 [executor.py:870] step 34 loss=0.2803 on cuda:0, shared memory ok
+(Worker pid=7) INFO 05-01 10:00:00 [executor.py:1] step 34 loss=0.2803 on cuda:0, shared memory ok
 [315/357] /usr/local/cuda/bin/nvcc -gencode arch=compute_80,code=sm_80 -c kernel.cu
 ptxas info    : Used 222 registers, 34 bytes smem, 209 bytes cmem[0]
 cache entry not found, could not load it
@@ -57,15 +55,19 @@ def is_right(case, findings):
     )
 
 
-@pytest.mark.parametrize("case", CORPUS + PROVOKED, ids=lambda case: case["code"] or "near-miss")
-def test_corpus(case):
+@pytest.mark.parametrize("case", PROVOKED, ids=lambda case: case["code"] or "near-miss")
+def test_provoked_logs(case):
     findings = cujitfix.explain(case["log"])
     assert is_right(case, findings), findings
+
+
+def test_every_finding_is_put_into_words():
+    findings = [finding for case in CORPUS for finding in cujitfix.explain(case["log"])]
     assert all(finding.summary and finding.fix and "[[" not in finding.summary for finding in findings)
 
 
 def test_every_code_is_found_for_certain():
-    logs = [case["log"] for case in CORPUS] + [TOO_LATE]
+    logs = [case["log"] for case in CORPUS]
     assert {finding.code for log in logs for finding in recognise([log])[:1] if finding.certain} == set(CODES)
 
 
@@ -97,12 +99,12 @@ SOURCE_DUMP = """
         "libnvrtc.so.12: cannot open shared object file")
 """
 DISGUISES = {
-    "vllm": prefixed("(EngineCore_0 pid=9492) ERROR 09-06 23:28:45 [core.py:714] "),
-    "actions": prefixed("2025-08-11T20:07:00.4576215Z "),
+    "vllm": prefixed("(EngineCore_0 pid=7) ERROR 05-01 10:00:00 [core.py:1] "),
+    "actions": prefixed("2025-05-01T10:00:00.0000001Z "),
     "torchrun": prefixed("[rank3]: "),
     "compose": prefixed("worker-1  | "),
     "docker-build": prefixed("#29 27.54 "),
-    "journal": prefixed("Mar  3 11:40:42 host python[713]: "),
+    "journal": prefixed("May  1 10:00:00 host python[7]: "),
     "pytest": prefixed("E   "),
     "quoted": prefixed("> "),
     "colour": coloured,
@@ -237,8 +239,9 @@ def test_the_cause_replaces_its_effect(cause, effect, code):
 
 
 def test_separate_failures_are_all_named():
-    [pasted] = [case["log"] for case in CORPUS if "cuLinkAddData" in case["log"] and "NvJitLinkError" in case["log"]]
-    assert codes(pasted) == ["ptx-too-new", "linker-older-than-code"]
+    refusal = "ptxas application ptx input, line 9; fatal : Unsupported .version 8.7; current version is '8.4'"
+    log = f"cuLinkAddData failed\n{refusal}\n\nnvJitLinkAddData failed\n{refusal}"
+    assert codes(log) == ["ptx-too-new", "linker-older-than-code"]
 
 
 def test_guesses_are_marked_and_come_last():

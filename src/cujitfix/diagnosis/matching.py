@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from cujitfix.diagnosis.ending import ends_otherwise, is_routine, last_exception
 from cujitfix.diagnosis.logtext import Block, blocks, squash
-from cujitfix.diagnosis.signatures import SIGNATURES, Signature
+from cujitfix.diagnosis.signatures import SIGNATURES
+from cujitfix.diagnosis.signatures.notation import Signature
 
 # A needle that keeps turning up is tried only so often in a block. Deep in a long log, less often still.
 _TRIES = 200
@@ -25,6 +26,10 @@ _SHARED_WORDS = """
     support driver error version compil fail defin symbol ptxas librar fatal found memory kernel
     nvrtc nvjitlink nvvm nvml device target option mismatch torch cuinit toolkit compat inval requir
 """.split()
+_NEEDLES = [squash(row.needle) if isinstance(row.needle, str) else row.needle for row in SIGNATURES]
+_WORDS_IN: dict[object, set[str]] = {
+    text: {word for word in _SHARED_WORDS if word in text} for text in _NEEDLES if isinstance(text, str)
+}
 # A compiler's failure stays one, though a wrapper has run it into a warning's line.
 _FATAL = re.compile(r"(?:nvcc|ptxas|nvlink)fatal:")
 _FATAL_REACH = 40
@@ -55,11 +60,6 @@ def _compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern.replace(" ", ""))
 
 
-@functools.cache
-def _shared_words(needle: str | re.Pattern[str]) -> frozenset[str]:
-    return frozenset(word for word in _SHARED_WORDS if isinstance(needle, str) and word in needle)
-
-
 def _starts(block: Block, needle: str) -> list[int]:
     starts = [block.start - 1]
     end = block.end + len(needle)
@@ -85,54 +85,60 @@ def _spans(block: Block, needle: str | re.Pattern[str], tries: int) -> list[tupl
     return spans[:tries] + sorted(rarest) + spans[-tries:]
 
 
-def _at_needle(signature: Signature, text: str, start: int, end: int) -> re.Match[str] | None:
-    pattern = _compiled(signature.pattern)
-    if signature.begins:
-        return pattern.match(text, start, end + signature.reach)
-    candidates = pattern.finditer(text, max(0, start - signature.reach), end + signature.reach)
-    return next((item for item in candidates if item.start() <= end and start <= item.end()), None)
+def _facts_at(signature: Signature, block: Block, start: int, end: int) -> dict[str, str] | None:
+    """None unless the text around this needle is what the signature asks for."""
+    text, first, last = block.lower, max(0, start - signature.reach), end + signature.reach
+    if not (then := _compiled(signature.then).match(text, end, last)):
+        return None
+    if not signature.before and not signature.then and _MENTIONED.match(text, end):
+        return None
+    if signature.whole and not (_PHRASE_END.match(text, then.end()) or block.ends_line(then.end())):
+        return None
+    if not (
+        before := _compiled(rf"(?:{signature.before})\Z").search(text, first if signature.before else start, start)
+    ):
+        return None
+    if not _compiled(signature.near).search(text, first, last):
+        return None
+    if signature.unless and _compiled(signature.unless).search(text, first, last):
+        return None
+    groups = [(name, found.span(name)) for found in (before, then) for name in found.groupdict() if found[name]]
+    return {name: block.text[slice(*span)] for name, span in groups}
 
 
 def _matches(signature: Signature, spans: Iterable[tuple[int, int]], block: Block) -> Iterator[Match]:
     for start, end in spans:
-        around = (block.lower, max(0, start - signature.reach), end + signature.reach)
-        facts: dict[str, str] = {}
-        if signature.pattern:
-            if not (found := _at_needle(signature, block.lower, start, end)):
-                continue
-            if signature.whole and not (_PHRASE_END.match(block.lower, found.end()) or block.ends_line(found.end())):
-                continue
-            facts = {name: block.text[slice(*found.span(name))] for name, value in found.groupdict().items() if value}
-        elif _MENTIONED.match(block.lower, end):
+        facts = _facts_at(signature, block, start, end)
+        if facts is None or (line := block.line_at(start)).is_source:
             continue
-        if signature.near and not _compiled(signature.near).search(*around):
-            continue
-        if signature.unless and _compiled(signature.unless).search(*around):
-            continue
-        if not (line := block.line_at(start)).is_source:
+        warned = signature.warning
+        if warned is None:
             fatal = _FATAL.search(block.lower, max(0, start - _FATAL_REACH), start)
             passed = _CARRIES_ON.search(block.lower, end, end + _CARRIES_ON_REACH)
-            warned = bool(signature.warning or passed or (line.is_warning and not fatal)) and not signature.fulfilled
-            yield Match(signature, facts, warned, warned and is_routine(line))
+            warned = bool(passed or (line.is_warning and not fatal))
+        yield Match(signature, facts, warned, warned and is_routine(line))
+
+
+def _is_best_possible(found: Match) -> bool:
+    return not found.warned and (bool(found.facts) or "?P<" not in found.signature.before + found.signature.then)
 
 
 def match(pieces: Iterable[str]) -> Matches:
-    needles = [squash(row.needle) if isinstance(row.needle, str) else row.needle for row in SIGNATURES]
-    shared = {needle: _shared_words(needle) for needle in needles}
     best: dict[int, Match] = {}
     exception = ""
     for number, block in enumerate(blocks(pieces)):
         tries = _TRIES if number < _EARLY_BLOCKS else _LATER_TRIES
         absent = {word for word in _SHARED_WORDS if word not in block.lower}
-        spans = {needle: [] if words & absent else _spans(block, needle, tries) for needle, words in shared.items()}
-        for index, (signature, needle) in enumerate(zip(SIGNATURES, needles, strict=True)):
+        possible = {needle for needle in _NEEDLES if absent.isdisjoint(_WORDS_IN.get(needle, ()))}
+        spans = {needle: places for needle in possible if (places := _spans(block, needle, tries))}
+        for index, (signature, needle) in enumerate(zip(SIGNATURES, _NEEDLES, strict=True)):
             known = best.get(index)
-            if known and not known.warned and (known.facts or "?P<" not in signature.pattern):
+            if needle not in spans or (known and _is_best_possible(known)):
                 continue
             for found in _matches(signature, spans[needle], block):
                 if not known or found.strength > known.strength:
                     known = best[index] = found
-                if not found.warned and (found.facts or "?P<" not in signature.pattern):
+                if _is_best_possible(found):
                     break
         if any(found.warned for found in best.values()):
             exception = last_exception(block) or exception
