@@ -14,7 +14,6 @@ from cujitfix.diagnosis.signatures.notation import Signature
 _TRIES = 200
 _LATER_TRIES = 8
 _EARLY_BLOCKS = 2
-_SEEN = 1000  # at each end of a block
 _SETTING = 8  # characters on each side that tell one use of a needle from another
 # What follows an error's name where a compiler or a header merely mentions it.
 _MENTIONED = re.compile(r"'(?:undeclared|isundefined|wasnotdeclared)|=\d")
@@ -60,22 +59,12 @@ def _compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern.replace(" ", ""))
 
 
-def _starts(block: Block, needle: str) -> list[int]:
-    starts = [block.start - 1]
-    end = block.end + len(needle)
-    while len(starts) <= _SEEN and (start := block.lower.find(needle, starts[-1] + 1, end)) >= 0:
-        starts.append(start)
-    while _SEEN < len(starts) <= 2 * _SEEN and (start := block.lower.rfind(needle, starts[_SEEN] + 1, end)) >= 0:
-        starts.append(end := start)
-    return sorted(starts[1:])
-
-
 def _spans(block: Block, needle: str | re.Pattern[str], tries: int) -> list[tuple[int, int]]:
     """Where to try. Among too many: the first, the last, and those that stand out from the repeated noise."""
-    if isinstance(needle, str):
-        spans = [(start, start + len(needle)) for start in _starts(block, needle)]
-    else:
-        spans = [found.span() for found in needle.finditer(block.lower, block.start) if found.start() < block.end]
+    if isinstance(needle, str) and needle not in block.lower:  # much faster than a pattern's search
+        return []
+    pattern = _compiled(re.escape(needle)) if isinstance(needle, str) else needle
+    spans = [found.span() for found in pattern.finditer(block.lower, block.start) if found.start() < block.end]
     if len(spans) <= 3 * tries:
         return spans
     settings: dict[str, list[tuple[int, int]]] = {}

@@ -4,34 +4,15 @@ import re
 
 from cujitfix.diagnosis.matching import Match, Matches
 
-# These read squashed text, as signatures do.
-_WARNING = "multiplecupypackages"
+# These read text without spaces, as signatures do.
 _IMPORT_FAILS = re.compile(r"(?:import|attribute)error:.{0,60}?cupy")
-_MISSING_LIBRARY = re.compile(r"lib[a-z]{5,9}\.so\.(1\d)[.\d]{0,6}:cannotopen")
-_CUPY = re.compile(r"cupy(?:_backends|[/\\]|failed)")
-_FRAME = "file'"
-_FRAME_LENGTH = 300
+_CUPY_OR_NO_FRAME = r"(?:cupy(?:_backends|[/\\]|failed)(?:(?!file').){0,300}|^(?:(?!file').)*importerror:)"
+_MISSES_A_LIBRARY = re.compile(rf"{_CUPY_OR_NO_FRAME}lib[a-z]{{5,9}}\.so\.(1\d)[.\d]{{0,6}}:cannotopen")
 _REACH = 4000
-
-
-def _cupy_misses_a_library(ending: str, packages: str) -> bool:
-    """The build that was installed last looks for its own major, whichever CUDA the machine has."""
-    for missing in _MISSING_LIBRARY.finditer(ending):
-        _, in_traceback, last_frame = ending[: missing.start()].rpartition(_FRAME)
-        in_cupy = _CUPY.search(last_frame[-_FRAME_LENGTH:]) or (
-            not in_traceback and last_frame.endswith("importerror:")
-        )
-        if in_cupy and f"-cuda{missing[1]}" in packages:
-            return True
-    return False
 
 
 def _as_guess(item: Match) -> Match:
     return item._replace(signature=item.signature._replace(certain=False))
-
-
-def _states_a_cause(item: Match) -> bool:
-    return item.signature.certain and not item.signature.generic and not item.warned
 
 
 def with_fulfilled_warning(matches: Matches) -> Matches:
@@ -41,11 +22,11 @@ def with_fulfilled_warning(matches: Matches) -> Matches:
         return matches
     failure = warning._replace(warned=False, routine=False)
     others = [item for item in matches.found if item is not warning]
-    afterwards = matches.end.lower.rpartition(_WARNING)[2][-_REACH:]
-    if _cupy_misses_a_library(afterwards, warning.facts.get("packages", "")):
+    afterwards = matches.end.lower.rpartition("multiplecupypackages")[2][-_REACH:]
+    # The build that was installed last looks for its own major, whichever CUDA the machine has.
+    if any(f"-cuda{major}" in warning.facts.get("packages", "") for major in _MISSES_A_LIBRARY.findall(afterwards)):
         # The library may be missing for the right build too, so neither cause is certain.
         others = [_as_guess(item) if item.signature.code == "library-not-found" else item for item in others]
         return matches._replace(found=[_as_guess(failure), *others])
-    if _IMPORT_FAILS.search(afterwards) and not any(map(_states_a_cause, others)):
-        return matches._replace(found=[failure, *others])
-    return matches
+    stated = any(item.signature.certain and not item.signature.generic and not item.warned for item in others)
+    return matches._replace(found=[failure, *others]) if _IMPORT_FAILS.search(afterwards) and not stated else matches
