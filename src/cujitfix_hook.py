@@ -7,7 +7,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from types import ModuleType
     from typing import Any
 
@@ -26,6 +26,8 @@ CONSUMER_MODULES = {
     "torch",
     "warp",
 }
+# What cujitfix, once active, has to do just before a module is imported.
+listeners: "dict[str, Callable[[str], object]]" = {}
 
 
 def _activate() -> None:
@@ -48,6 +50,8 @@ def _stand_in(loader: "Any") -> "Any":
         def create_module(self, spec: "Any") -> "Any":
             was_imported = spec.name in sys.modules
             _activate()
+            if spec.name in listeners:
+                listeners.pop(spec.name)(spec.name)
             if not was_imported and spec.name in sys.modules:  # cujitfix imported it, to steer it
                 self._imported_spec = sys.modules[spec.name].__spec__
                 return sys.modules[spec.name]
@@ -71,7 +75,8 @@ class _Finder:
 
     @classmethod
     def find_spec(cls, name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None) -> "Any":
-        if not cls.waiting or name == cls.asking or not (name in CONSUMER_MODULES or (not path and "madrona" in name)):
+        starts = cls.waiting and (name in CONSUMER_MODULES or (not path and "madrona" in name))
+        if name == cls.asking or not (starts or name in listeners):
             return None
         finders: list[Any] = list(sys.meta_path)
         outer, cls.asking = cls.asking, name

@@ -178,7 +178,7 @@ def test_a_plain_global_preload_would_break_cuda_bindings(machine):
 
 def test_numbas_libnvvm_is_a_second_producer(machine):
     machine.install("numba-cuda==0.30.4", "numba==0.62.1", "llvmlite==0.45.1", NUMPY, "cuda-core==1.3.1")
-    machine.install("cuda-bindings==12.9.8", *pair("12.8"), "nvidia-cuda-nvcc-cu12==12.9.86").driver("13.0", 89)
+    machine.install("cuda-bindings==12.9.8", *pair("12.8"), *HEADERS_12_9[:2]).driver("13.0", 89)
     warning = machine.run(FIRST).stderr
     assert "[linker-older-than-code] numba-cuda" in warning and "libNVVM 12.9" in warning
     machine.toolkit(nvjitlink("12.9"))

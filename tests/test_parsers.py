@@ -9,11 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cujitfix.catalog.parts import PARTS
 from cujitfix.compiler import includes, inputs
 from cujitfix.compiler.diagnostics import parse_diagnostics
 from cujitfix.compiler.manifest import Unkeyable
 from cujitfix.releases import Arch, Version, parse_arch
-from cujitfix.system import elf, host, ldcache, pe
+from cujitfix.system import elf, ldcache, pe
 from cujitfix.system.common import MAX_TABLE_BYTES, BinaryError, exact_reader
 from support import downloads
 from support.machine import mock_driver
@@ -100,8 +101,8 @@ def test_pe(changes, length):
 @given(st.lists(st.binary(max_size=30) | st.sampled_from([b"/libnv", b"\0", b"/usr/lib"])))
 def test_loader_cache(pieces):
     cache = b"".join(pieces) + b"\0/opt/x/libnvrtc.so.12\0"
-    found = ldcache.folders_with(cache, "libnv")
-    assert "/opt/x" in found and all(folder.startswith("/") and "\0" not in folder for folder in found)
+    found = ldcache.libraries(cache, ["libnv"])
+    assert "/opt/x/libnvrtc.so.12" in found and all(folder.startswith("/") and "\0" not in folder for folder in found)
 
 
 @given(
@@ -159,7 +160,7 @@ def test_small_texts(text):
     assert all(
         item.severity in ("error", "warning", "remark", "note") for item in parse_diagnostics(f"a.cu(1): error: {text}")
     )
-    assert host.parse_name(f"libnvrtc.so{text}") is None or text
+    assert PARTS["nvrtc"].version_in(f"libnvrtc.so{text}") is None or text
 
 
 @pytest.mark.parametrize(

@@ -3,23 +3,24 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cujitfix.inventory import model
-from cujitfix.inventory.model import Consumer, Copy, Driver, Gpu, Inventory
+from cujitfix.catalog import routes
+from cujitfix.catalog.rows import PATHFINDER, PROBING, Consumer
+from cujitfix.inventory.model import Copy, Driver, Gpu, Inventory
 from cujitfix.releases import RELEASES, Version, archs_of
 from cujitfix.resolver import reasons, resolve, resolve_private
-from cujitfix.resolver.plan import Request
+from cujitfix.resolver.plan import Request, Steer
 
 releases = st.sampled_from([*list(RELEASES)[1::2], Version((12, 4)), Version((13, 9)), Version((14, 0))])
-routes = st.sampled_from([model.WHEEL, model.SITE, model.CONDA, model.LIBRARY_PATH, model.SYSTEM, model.TOOLKIT])
+ways = st.sampled_from([routes.WHEEL, routes.SITE, routes.CONDA, routes.LIBRARY_PATH, routes.SYSTEM, routes.TOOLKIT])
 rarely = st.sampled_from([False] * 5 + [True])
 CONSUMERS = [
-    Consumer("torch", major=12, search=(model.WHEEL,)),
-    Consumer("torch13", major=13, search=(model.WHEEL,)),
+    Consumer("torch", major=12, search=(routes.WHEEL,)),
+    Consumer("torch13", major=13, search=(routes.WHEEL,)),
     Consumer("cupy13", major=12, falls_back_to_ptx=True),
-    Consumer("cupy14", finds=model.PATHFINDER, major=12, search=(model.SITE,), falls_back_to_ptx=True),
-    Consumer("numba", finds=model.PATHFINDER, links=True, search=(model.SITE,)),
-    Consumer("core", finds=model.PATHFINDER, links=True, optional=True),
-    Consumer("madrona", finds=model.PROBING, links=True, linker_symbols=Version((12, 4)), binary="mgr.so"),
+    Consumer("cupy14", finds=PATHFINDER, major=12, search=(routes.SITE,), falls_back_to_ptx=True),
+    Consumer("numba", finds=PATHFINDER, links=True, search=(routes.SITE,)),
+    Consumer("core", finds=PATHFINDER, links=True, optional=True),
+    Consumer("madrona", finds=PROBING, links=True, linker_symbols=Version((12, 4)), binary="mgr.so"),
     Consumer("cusparse", major=12, compiles=False, linker_symbols=Version((12, 8))),
 ]
 
@@ -34,7 +35,7 @@ def inventories(draw, consumers=True, loaded=True):
         is_loaded = loaded and draw(rarely) and (kind, version.major) not in taken
         taken |= {(kind, version.major)} if is_loaded else set()
         defect = "is truncated" if draw(rarely) and not is_loaded else None
-        copies.append(Copy(kind, version, f"/{index}/{kind}", "test", ((draw(routes), index),), defect, is_loaded))
+        copies.append(Copy(kind, version, f"/{index}/{kind}", "test", ((draw(ways), index),), defect, is_loaded))
         if kind == "nvrtc" and not draw(rarely):
             copies.append(Copy("builtins", version, f"/{index}/builtins", "test"))
     return Inventory(
@@ -90,8 +91,9 @@ def test_no_plan_breaks_a_rule(inventory):
             assert nvrtc and nvrtc.version.major == consumer.major
             assert consumer.falls_back_to_ptx or all(gpu.arch in archs_of(nvrtc.version) for gpu in inventory.gpus)
     compilers = [copy.version.major for copy in plan.preloads if copy.kind == "nvrtc"]
-    steered = [copy.version.major for copy in plan.preloads[: plan.steer_after] if copy.kind == "nvrtc"]
-    assert steered == compilers[:1] or not plan.steer_after
+    for index, action in enumerate(plan.actions):
+        if isinstance(action, Steer):
+            assert [copy.version.major for copy in plan.preloads[:index] if copy.kind == "nvrtc"] == compilers[:1]
     default = plan.toolchain
     if not default.first_fault and default.nvjitlink:
         assert is_valid(inventory, default.nvrtc, default.nvjitlink)

@@ -3,8 +3,6 @@
 import sys
 from typing import TYPE_CHECKING
 
-from cujitfix.system.locking import process_lock
-
 if TYPE_CHECKING:
     from cujitfix.compiler.code import Code
     from cujitfix.compiler.toolchain import Toolchain
@@ -71,11 +69,13 @@ def _is_command_line() -> bool:
     return "_cujitfix_command" in sys.modules
 
 
-with process_lock:
-    if not _is_command_line():
-        try:
+if not _is_command_line():
+    try:
+        from cujitfix.system.locking import process_lock
+
+        with process_lock:  # a fork waits for these imports too
             from cujitfix.activation import activate
-        except ImportError as _error:  # as in a Python that was built without ctypes
-            print(f"cujitfix: standing aside, because {_error}", file=sys.stderr)
-        else:
+
             activate()
+    except ImportError as _error:  # as in a Python that was built without ctypes
+        print(f"cujitfix: standing aside, because {_error}", file=sys.stderr)

@@ -72,6 +72,9 @@ def parse_arch(spelling: object) -> Arch | None:
     return None
 
 
+UNKNOWN = Version((0,))
+
+
 class Release:
     def __init__(self, ptx: tuple[int, int], ir: int, archs: frozenset[int]) -> None:
         self.ptx = ptx  # the PTX version that it writes
@@ -108,20 +111,6 @@ MAJORS = sorted({release.major for release in RELEASES})
 FIRST_WITH_LINKER = 12
 # The oldest driver series that runs each major.
 DRIVER_SERIES = {11: 450, 12: 525, 13: 580}
-# Part: the wheel up to CUDA 12, which ends in -cuNN; the wheel from CUDA 13 on; conda-forge's package.
-PACKAGE_NAMES = {
-    "nvrtc": ("nvidia-cuda-nvrtc", "nvidia-cuda-nvrtc", "cuda-nvrtc"),
-    "nvjitlink": ("nvidia-nvjitlink", "nvidia-nvjitlink", "libnvjitlink"),
-    "nvvm": ("nvidia-cuda-nvcc", "nvidia-nvvm", "cuda-nvvm"),
-    "runtime": ("nvidia-cuda-runtime", "nvidia-cuda-runtime", "cuda-cudart-dev"),
-    "crt": ("nvidia-cuda-nvcc", "nvidia-cuda-crt", "cuda-crt"),
-    "cccl": ("nvidia-cuda-cccl", "nvidia-cuda-cccl", "cuda-cccl"),
-}
-
-
-def wheel_holds(wheel: str, part: str) -> bool:
-    old, new, _ = PACKAGE_NAMES[part]
-    return wheel == new or wheel.startswith(f"{old}-cu1")
 
 
 def archs_of(version: Version) -> frozenset[int]:

@@ -1,12 +1,14 @@
 """What `import cujitfix` does, once in a process: plan, preload, bridge, and warn if a consumer will fail."""
 
 import sys
+from collections.abc import Iterable
 
 from cujitfix.activation import exceptions, loader
 from cujitfix.activation.planning import survey
 from cujitfix.findings import Finding
-from cujitfix.resolver import faults, reasons
-from cujitfix.resolver.plan import Bridge
+from cujitfix.inventory import with_needs
+from cujitfix.resolver import faults, reasons, supply_needs
+from cujitfix.resolver.plan import Action, Bridge
 from cujitfix.resolver.survey import Survey
 from cujitfix.settings import Settings, read_settings
 from cujitfix.system.locking import process_lock
@@ -25,32 +27,50 @@ def _say(text: str) -> None:
         pass  # no usable standard error, as under pythonw
 
 
-def _bridge(bridge: Bridge) -> list[Finding]:
-    try:
-        loader.build_bridge(bridge)
-    except OSError as error:
-        summary = f"its linker is older than its compiler, and the bridge to {bridge.linker.title} failed ({error})."
-        return [
-            faults.on_behalf_of(
-                bridge.consumer, Finding("linker-older-than-code", summary, "Reinstall it.", {"bridge_failed": True})
+def _act(actions: Iterable[Action]) -> list[Finding]:
+    """Gives the faults of the bridges that failed. Raises LoadFailure."""
+    failed = []
+    for action in actions:
+        try:
+            loader.carry_out(action)
+        except OSError as error:
+            if not isinstance(action, Bridge):
+                raise
+            summary = (
+                f"its linker is older than its compiler, and the bridge to {action.linker.title} failed ({error})."
             )
-        ]
-    return []
+            fault = Finding("linker-older-than-code", summary, "Reinstall it.", {"bridge_failed": True})
+            failed.append(faults.on_behalf_of(action.consumer, fault))
+    return failed
 
 
 def _apply(settings: Settings) -> Survey:
-    """Load the plan. A copy that fails to load is passed over for the next best."""
+    """Do what the plan has for the start. A copy that fails to load is passed over for the next best."""
     for _ in range(_MAX_ATTEMPTS):
         surveyed = survey(settings, defects)
         try:
-            loader.preload(surveyed.plan)
-            unbridged = [fault for bridge in surveyed.plan.bridges for fault in _bridge(bridge)]
+            unbridged = _act(action for action in surveyed.plan.actions if action.before is None)
         except loader.LoadFailure as failure:
             if failure.defect:
                 defects[failure.copy.path] = failure.defect
         else:
             return surveyed._replace(plan=surveyed.plan._replace(faults=(*surveyed.plan.faults, *unbridged)))
     return surveyed
+
+
+def before_import(module: str) -> None:
+    """Do what the plan has for this module."""
+    with process_lock:
+        if _active and any(need.before == module for each in _active.inventory.consumers for need in each.needs):
+            inventory = with_needs(_active.inventory, _active.settings, [module])
+            _act(action for supply in supply_needs(inventory) for action in supply.actions)
+
+
+def _watch_imports(surveyed: Survey) -> None:
+    if modules := {need.before for consumer in surveyed.inventory.consumers for need in consumer.needs}:
+        import cujitfix_hook
+
+        cujitfix_hook.listeners.update(dict.fromkeys(modules, before_import))
 
 
 def _trace(surveyed: Survey) -> None:
@@ -65,10 +85,8 @@ def _trace(surveyed: Survey) -> None:
     for outcome in plan.outcomes:
         gets = " and ".join(copy.title for copy in (outcome.nvrtc, outcome.nvjitlink) if copy)
         _say(f"{outcome.consumer} gets {gets or 'nothing from cujitfix'}")
-    for count, copy in enumerate(plan.preloads, 1):
-        _say(f"preloaded {copy}" + (", then steered cuda-pathfinder" if count == plan.steer_after else ""))
-    for bridge in plan.bridges:
-        _say(str(faults.bridged(bridge)))
+    for action in plan.actions:
+        _say(f"{action}: {action.reason}")
 
 
 def _complaints(surveyed: Survey) -> list[Finding]:
@@ -120,6 +138,7 @@ def activate() -> None:
             surveyed = pin(settings)
             if not again:
                 exceptions.install(surveyed)
+                _watch_imports(surveyed)
             if settings.debug:
                 _trace(surveyed)
             complaints = _complaints(surveyed)

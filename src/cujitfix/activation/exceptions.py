@@ -4,6 +4,7 @@ import sys
 from types import TracebackType
 from typing import Any
 
+from cujitfix.catalog.rows import PATHFINDER
 from cujitfix.resolver.survey import Survey
 
 # `cujitfix run` looks for this, so as not to explain a failure twice.
@@ -31,7 +32,9 @@ def install(surveyed: Survey) -> None:
     sys.excepthook = excepthook
 
     # Importing threading costs a millisecond. Any consumer but the ever-present cuda-bindings would pay it anyway.
-    if "threading" in sys.modules or any(consumer.name != "cuda-bindings" for consumer in surveyed.inventory.consumers):
+    if "threading" in sys.modules or any(
+        each.compiles or each.finds != PATHFINDER for each in surveyed.inventory.consumers
+    ):
         import threading
 
         previous_in_thread = threading.excepthook
@@ -48,7 +51,7 @@ def install(surveyed: Survey) -> None:
     if shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():
         shell.events.register("post_run_cell", after_cell)
 
-    if any(consumer.name == "warp-lang" for consumer in surveyed.inventory.consumers):
+    if any(consumer.uses_mathdx for consumer in surveyed.inventory.consumers):
         from cujitfix.activation import mathdx_log
 
         mathdx_log.capture()

@@ -1,12 +1,14 @@
 """Changes the process: loads what a plan names, and confirms what really came in."""
 
 import ctypes
+import os
 
+from cujitfix.catalog.parts import LINKER_PREFIX, NVJITLINK, NVRTC, PAIR, PARTS
 from cujitfix.inventory.loaded import running_version
 from cujitfix.inventory.model import Copy
-from cujitfix.resolver.plan import Bridge, Plan
+from cujitfix.resolver.plan import Action, Bridge, Preload, Steer
 from cujitfix.system import host
-from cujitfix.system.common import BUILTINS, LINKER_PREFIX, NVJITLINK, NVRTC, BinaryError
+from cujitfix.system.common import BinaryError
 
 _PATHFINDER_NAMES = {NVRTC: "nvrtc", NVJITLINK: "nvJitLink"}
 _open: dict[tuple[str, tuple[int, ...]], ctypes.CDLL] = {}
@@ -25,12 +27,12 @@ def open_copy(copy: Copy, shared: bool = False) -> ctypes.CDLL:
     key = (copy.path, copy.stamp)
     if key in _open and not shared:
         return _open[key]
-    name = host.soname(copy.kind, copy.version)
+    name = PARTS[copy.kind].soname(copy.version) if copy.kind in PAIR else os.path.basename(copy.path)
     try:
         library = host.open_library(name if copy.loaded else copy.path, shared)  # a loaded one's file may be gone
     except OSError as error:
         raise LoadFailure(copy, f"failed to load ({error})") from None
-    if copy.kind != BUILTINS:
+    if copy.kind in (NVRTC, NVJITLINK):
         version = running_version(library, copy.kind, copy.version.major)
         if version != copy.version.release:
             raise LoadFailure(copy, f"says it is version {version}")
@@ -50,8 +52,7 @@ def _steer_pathfinder(copies: tuple[Copy, ...]) -> None:
         from cuda.pathfinder import load_nvidia_dynamic_lib
 
         for copy in copies:
-            if copy.kind in _PATHFINDER_NAMES:
-                load_nvidia_dynamic_lib(_PATHFINDER_NAMES[copy.kind])
+            load_nvidia_dynamic_lib(_PATHFINDER_NAMES[copy.kind])
     except (ImportError, RuntimeError, ValueError):
         pass  # broken, so nobody goes through it
 
@@ -71,9 +72,11 @@ def build_bridge(bridge: Bridge) -> None:
         raise OSError(str(error)) from None
 
 
-def preload(plan: Plan) -> None:
-    """Raises LoadFailure; planning again and calling again is safe."""
-    for count, copy in enumerate(plan.preloads, 1):
-        open_copy(copy, shared=True)
-        if count == plan.steer_after:
-            _steer_pathfinder(plan.preloads[:count])
+def carry_out(action: Action) -> None:
+    """Raises LoadFailure, after which it is safe to plan and act again. A bridge can raise OSError too."""
+    if isinstance(action, Preload):
+        open_copy(action.copy, action.shared)
+    elif isinstance(action, Steer):
+        _steer_pathfinder(action.copies)
+    else:
+        build_bridge(action)

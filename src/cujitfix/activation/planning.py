@@ -1,6 +1,7 @@
 """Looks and decides, for the settings in force. Changes nothing."""
 
-from cujitfix.inventory import take_inventory, with_gpus
+from cujitfix.catalog.parts import PARTS
+from cujitfix.inventory import take_inventory, with_gpus, with_needs, with_parts
 from cujitfix.resolver import resolve
 from cujitfix.resolver.plan import Plan
 from cujitfix.resolver.survey import Survey, request_of
@@ -9,7 +10,9 @@ from cujitfix.settings import Settings
 
 def survey(settings: Settings, defects: dict[str, str] | None = None, thorough: bool = False) -> Survey:
     """`defects` are those that loading revealed, by path. `thorough` also looks at what no choice depends on."""
-    inventory, request = take_inventory(settings, with_nvvm=thorough), request_of(settings)
+    inventory, request = take_inventory(settings), request_of(settings)
+    if thorough:
+        inventory = with_needs(with_parts(inventory, settings, PARTS), settings)
     if defects:
         copies = (copy._replace(defect=defects.get(copy.path, copy.defect)) for copy in inventory.copies)
         inventory = inventory._replace(copies=tuple(copies))

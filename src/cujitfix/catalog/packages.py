@@ -1,26 +1,23 @@
 """One of NVIDIA's packages, as pip and conda are asked for it."""
 
-from typing import NamedTuple
-
-from cujitfix.releases import PACKAGE_NAMES, Version
-
-_FIRST_WITHOUT_SUFFIX = 13
+from cujitfix.catalog.parts import PARTS
+from cujitfix.records import Record
+from cujitfix.releases import Version
 
 
-class Package(NamedTuple):
+class Package(Record):
     part: str
     version: Version  # a release, or only a major
     or_later: bool = False  # within its major
 
     @property
     def wheel(self) -> str:
-        old, new, _ = PACKAGE_NAMES[self.part]
-        return new if self.version.major >= _FIRST_WITHOUT_SUFFIX else f"{old}-cu{self.version.major}"
+        return PARTS[self.part].wheel(self.version.major) or ""
 
     @property
     def _range(self) -> str | None:
         major = self.version.major
-        if self.part == "cccl" and len(self.version) > 1:  # its numbering left CUDA's at 13.3
+        if PARTS[self.part].any_minor and len(self.version) > 1:  # CCCL's numbering left CUDA's at 13.3
             return f">={major},<{major}.{self.version.minor + 1}"
         return f">={self.version},<{major + 1}" if self.or_later else None
 
@@ -30,7 +27,7 @@ class Package(NamedTuple):
 
     @property
     def conda(self) -> str:
-        return PACKAGE_NAMES[self.part][2] + (self._range or f"={self.version}")
+        return PARTS[self.part].conda + (self._range or f"={self.version}")
 
     @property
     def span(self) -> tuple[str, str]:

@@ -4,11 +4,11 @@ import argparse
 import os
 from typing import Any
 
+from cujitfix.catalog.parts import BUILTINS, NVJITLINK, NVRTC, NVVM, PARTS
 from cujitfix.cli.output import BOLD, COLOURS, GREEN, print_json, say, say_findings
 from cujitfix.doctor.examination import examine
 from cujitfix.findings import ERROR
 from cujitfix.resolver.plan import CHOSEN
-from cujitfix.system.common import BUILTINS, NVJITLINK, NVRTC, TITLES
 
 
 def _row(label: str, text: str, colour: str = "") -> None:
@@ -17,7 +17,8 @@ def _row(label: str, text: str, colour: str = "") -> None:
 
 def _pair(pair: dict[str, Any]) -> str:
     return (
-        " + ".join(f"{TITLES[kind]} {pair[kind]['version']}" for kind in (NVRTC, NVJITLINK) if pair[kind]) or "nothing"
+        " + ".join(f"{PARTS[kind].title} {pair[kind]['version']}" for kind in (NVRTC, NVJITLINK) if pair[kind])
+        or "nothing"
     )
 
 
@@ -35,7 +36,8 @@ def _show_machine(report: dict[str, Any]) -> None:
     names = [f"{gpu['name']} ({gpu['arch']})".strip() for gpu in report["gpus"]]
     _row("GPUs", ", ".join(f"{names.count(name)} x {name}" for name in dict.fromkeys(names)) or "none")
     beside = {os.path.dirname(copy["path"]) for copy in report["libraries"] if copy["kind"] == NVRTC}
-    for kind, title in TITLES.items():
+    for kind in (NVRTC, BUILTINS, NVJITLINK, NVVM):
+        title = PARTS[kind].title
         copies = [copy for copy in report["libraries"] if copy["kind"] == kind]
         if kind == BUILTINS:  # only those that are out of the ordinary
             title, copies = "Builtins", [c for c in copies if c["reason"] or os.path.dirname(c["path"]) not in beside]

@@ -66,11 +66,9 @@ def run(arguments: argparse.Namespace) -> int:
         return _list()
     if arguments.clear:
         return _clear(arguments.clear == "all")
-    if arguments.cuda:
-        os.environ["CUJITFIX_CUDA"] = arguments.cuda
-    wanted = examine(prove=False, headers=arguments.headers).get("repair", [])
+    wanted = examine(prove=False, headers=arguments.headers, cuda=arguments.cuda).get("repair", [])
     if not wanted:
-        report = examine()
+        report = examine(cuda=arguments.cuda)
         say(
             "Nothing needs fetching."
             if report["sound"]
@@ -96,6 +94,6 @@ def run(arguments: argparse.Namespace) -> int:
     if not arguments.yes and not _agreed():
         return 1
     _install(wanted, arguments.wheels)
-    status = show_verdict(examine())
+    status = show_verdict(examine(cuda=arguments.cuda))
     say("Programs get these libraries through `import cujitfix`, the hook or `cujitfix run`.")
     return status

@@ -13,6 +13,7 @@ from cujitfix.inventory.model import Copy
 from cujitfix.releases import FIRST_WITH_LINKER, Arch, archs_of
 from cujitfix.resolver import faults, resolve_private
 from cujitfix.resolver.plan import Pin
+from cujitfix.resolver.rules import linker_fits
 from cujitfix.resolver.survey import Survey
 from cujitfix.system.common import BinaryError
 
@@ -119,7 +120,7 @@ def _too_new(item: Input, linker: Copy) -> Finding:
 
 def check_inputs(pin: Pin, surveyed: Survey, linker: Copy, inputs: Sequence[Input]) -> None:
     for item in inputs:
-        if item.producer and item.producer.release > linker.version.release:
+        if item.producer and not linker_fits(linker, item.producer):
             raise _refusal(_too_new(item, linker), pin, surveyed)
     if pin.link_fault and pin.link_fault.code == "linker-too-old":
         raise _refusal(pin.link_fault, pin, surveyed)

@@ -10,7 +10,7 @@ from cujitfix.compiler.caching import through_cache
 from cujitfix.compiler.code import OUTPUTS, Code, LinkInput
 from cujitfix.compiler.native import NvJitLink, Nvrtc, Result
 from cujitfix.errors import CujitWarning
-from cujitfix.inventory import places_for, with_gpus
+from cujitfix.inventory import with_gpus
 from cujitfix.inventory.model import Copy
 from cujitfix.releases import Arch
 from cujitfix.resolver import faults
@@ -57,12 +57,9 @@ class Toolchain:
     def _headers(self, last_resort: bool = False) -> list[str]:
         """The folders of CUDA's own headers for this NVRTC's release."""
         if self._cuda_folders is None or last_resort:
-            from cujitfix.inventory import headers
+            from cujitfix.compiler.parts import include_folders
 
-            parts = headers.find_headers(places_for(self.surveyed.settings, self.surveyed.inventory), self.nvrtc)
-            if last_resort:
-                parts += headers.ask_pathfinder()
-            self._cuda_folders = headers.include_folders(headers.matching(parts, self.nvrtc.version.release).values())
+            self._cuda_folders = include_folders(self.surveyed, self.nvrtc, last_resort)
         return self._cuda_folders
 
     def compile(

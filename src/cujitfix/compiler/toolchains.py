@@ -6,19 +6,20 @@ from collections.abc import Callable, Iterable, Mapping
 from cujitfix import activation
 from cujitfix.activation import loader
 from cujitfix.activation.planning import survey
+from cujitfix.catalog.parts import NVRTC
+from cujitfix.catalog.rows import PROBING
 from cujitfix.compiler import arguments
 from cujitfix.compiler.code import Code, LinkInput
 from cujitfix.compiler.toolchain import Toolchain
 from cujitfix.errors import ToolchainError
 from cujitfix.findings import Finding
-from cujitfix.inventory import model, with_gpus
+from cujitfix.inventory import with_gpus
 from cujitfix.releases import Version, archs_of
 from cujitfix.resolver import resolve_private
 from cujitfix.resolver.choice import soundness, wanted_archs
 from cujitfix.resolver.plan import Bridge, Pin, Request
 from cujitfix.resolver.survey import Survey
 from cujitfix.settings import read_settings
-from cujitfix.system.common import NVRTC
 from cujitfix.system.locking import process_lock
 
 _default: Toolchain | None = None
@@ -36,7 +37,7 @@ def _follow_with_bridges(pin: Pin) -> None:
     """Opening a newer major makes it findable, so a consumer that probes may now compile with it."""
     active = activation.active_survey()
     for outcome in active.plan.outcomes if active and pin.nvjitlink else ():
-        if outcome.consumer.finds == model.PROBING and pin.nvjitlink and pin.major > (outcome.consumer.major or 0):
+        if outcome.consumer.finds == PROBING and pin.nvjitlink and pin.major > (outcome.consumer.major or 0):
             try:
                 loader.build_bridge(Bridge(outcome.consumer, pin.nvjitlink))
             except OSError:

@@ -1,52 +1,23 @@
 """What only a thorough look finds: faults that cujitfix cures, headers, libNVVM, and duplicate packages."""
 
-import os
 from collections.abc import Iterator, Sequence
 
+from cujitfix.catalog import routes
+from cujitfix.catalog.consumers import CONSUMERS
 from cujitfix.catalog.packages import Package
+from cujitfix.catalog.parts import LIBDEVICE, NVVM, RUNTIME
+from cujitfix.catalog.rows import PATHFINDER, Consumer
 from cujitfix.findings import ERROR, NOTE, WARNING, Finding
-from cujitfix.inventory import headers, model
-from cujitfix.inventory.consumers import is_cupy
-from cujitfix.inventory.headers import HeaderPart
-from cujitfix.inventory.model import Consumer, Copy, Inventory
+from cujitfix.inventory.consumers import builds_of
+from cujitfix.inventory.model import Copy, Inventory
 from cujitfix.releases import Version
 from cujitfix.repair import advice
 from cujitfix.resolver import bare, faults
-from cujitfix.resolver.plan import Outcome
+from cujitfix.resolver.rules import belongs_to, linker_fits
 from cujitfix.resolver.survey import Survey
-from cujitfix.system.common import NVJITLINK, NVRTC, NVVM
 
 # With this release the compiler began to expect types, such as __nv_fp8_e8m0, that earlier headers lack.
 _HEADER_BREAK = Version((12, 8))
-_LIBDEVICE = (
-    "../libdevice/libdevice.10.bc",
-    "../nvvm/libdevice/libdevice.10.bc",
-    "../../libdevice/libdevice.10.bc",
-    "../../nvvm/libdevice/libdevice.10.bc",
-)
-
-
-def gets_bare(inventory: Inventory, outcome: Outcome) -> tuple[Copy | None, Copy | None]:
-    """The NVRTC and nvJitLink that a consumer gets without cujitfix."""
-    consumer = outcome.consumer
-    if consumer.finds == model.PATHFINDER:
-        linker = bare.through_pathfinder(inventory, NVJITLINK) if outcome.nvjitlink or consumer.links else None
-        return bare.through_pathfinder(inventory, NVRTC), linker
-    nvrtc = bare.found_in_major(inventory, consumer, NVRTC, consumer.major) if consumer.compiles else None
-    symbols = consumer.linker_symbols
-    return nvrtc, bare.found_in_major(inventory, consumer, NVJITLINK, symbols.major) if symbols else None
-
-
-def _bare_fault(consumer: Consumer, nvrtc: Copy | None, linker: Copy | None) -> tuple[str, str] | None:
-    if consumer.needs_nvrtc and (nvrtc is None or nvrtc.defect):
-        return "library-not-found", "finds no usable NVRTC"
-    if nvrtc and consumer.compiles and consumer.name.startswith("cupy") and nvrtc.version.major != consumer.major:
-        return "header-mismatch", f"gets {nvrtc.title}, of another major"
-    if linker and consumer.linker_symbols and linker.version.release < consumer.linker_symbols:
-        return "linker-too-old", f"gets {linker.title}, and needs {consumer.linker_symbols}"
-    if linker and nvrtc and consumer.links and linker.version.release < nvrtc.version.release:
-        return "linker-older-than-code", f"gives code from {nvrtc.title} to {linker.title}"
-    return None
 
 
 def cures(surveyed: Survey) -> Iterator[Finding]:
@@ -55,38 +26,29 @@ def cures(surveyed: Survey) -> Iterator[Finding]:
     for outcome in surveyed.plan.outcomes:
         consumer = outcome.consumer
         served = not outcome.faults and (outcome.nvrtc or not consumer.compiles) and consumer.name not in bridged
-        if served and (fault := _bare_fault(consumer, *gets_bare(surveyed.inventory, outcome))):
-            summary = f"Without cujitfix, {consumer} {fault[1]}. cujitfix cures this."
-            facts = {"consumer": consumer.name, "cured": True}
-            yield Finding(
-                fault[0], summary, "Import cujitfix first, or run `cujitfix hook install`.", facts, severity=NOTE
-            )
+        if served and (fault := bare.fault_of(consumer, *bare.pair_of(surveyed.inventory, outcome))):
+            yield faults.cured(consumer, *fault)
 
 
-def _headers_of_cupy(consumer: Consumer, nvrtc: Copy, runtimes: Sequence[HeaderPart]) -> HeaderPart | None:
-    if consumer.finds == model.PATHFINDER:
-        routes: tuple[str, ...] = (model.WHEEL, model.INTERPRETER, model.CONDA, model.CUDA_HOME, model.DEFAULT_TOOLKIT)
-    else:  # it takes a wheel's only if they match
-        runtimes = [part for part in runtimes if part.place.route != model.WHEEL or part.fits(nvrtc.version.release)]
-        routes = (model.WHEEL, model.INTERPRETER, model.CUDA_HOME, model.DEFAULT_TOOLKIT)
-    return next((part for route in (*routes, model.TOOLKIT) for part in runtimes if part.place.route == route), None)
+def _headers_of(consumer: Consumer, nvrtc: Copy, runtimes: Sequence[Copy]) -> Copy | None:
+    if consumer.finds != PATHFINDER:  # it takes a wheel's only if they match
+        runtimes = [copy for copy in runtimes if not copy.reached_by(routes.WHEEL) or belongs_to(copy, nvrtc.version)]
+    return bare.first_by_route(runtimes, (*consumer.headers_from, routes.TOOLKIT))
 
 
-def header_findings(surveyed: Survey, parts: Sequence[HeaderPart]) -> Iterator[Finding]:
-    runtimes = [part for part in parts if part.part == headers.RUNTIME]
+def header_findings(surveyed: Survey) -> Iterator[Finding]:
+    runtimes = surveyed.inventory.of(RUNTIME)
     for consumer, nvrtc, *_ in surveyed.plan.outcomes:
-        if not (consumer.name.startswith("cupy") and nvrtc):
+        if not (consumer.headers_from and nvrtc):
             continue
-        release, used = nvrtc.version.release, _headers_of_cupy(consumer, nvrtc, runtimes)
-        fix = f"Install the headers of CUDA {release}." + advice.install_line(
-            [Package(headers.RUNTIME, release)], "Run"
-        )
+        release, used = nvrtc.version.release, _headers_of(consumer, nvrtc, runtimes)
+        fix = f"Install the headers of CUDA {release}." + advice.install_line([Package(RUNTIME, release)], "Run")
         if used is None:
             summary = f"{consumer} has no CUDA headers, so kernels that include them will not compile."
             yield Finding("header-not-found", summary, fix, {"consumer": consumer.name}, severity=WARNING)
         elif used.version != release:
             breaks = used.version.major != release.major or used.version < _HEADER_BREAK <= release
-            chosen = used.place.route not in (model.DEFAULT_TOOLKIT, model.TOOLKIT)
+            chosen = used.reached_by(*routes.ENVIRONMENT, routes.CUDA_HOME)
             yield Finding(
                 "header-mismatch",
                 f"{consumer} gets {nvrtc.title}, but the headers of CUDA {used.version} from {used.folder}.",
@@ -96,7 +58,7 @@ def header_findings(surveyed: Survey, parts: Sequence[HeaderPart]) -> Iterator[F
             )
         return
     nvrtc = surveyed.plan.toolchain.nvrtc
-    if nvrtc and runtimes and not any(part.fits(nvrtc.version.release) for part in runtimes):
+    if nvrtc and runtimes and not any(belongs_to(copy, nvrtc.version) for copy in runtimes):
         summary = (
             f"The CUDA headers here are {runtimes[0].version}'s, so compile() does not use them with {nvrtc.title}."
         )
@@ -107,22 +69,22 @@ def nvvm_findings(surveyed: Survey) -> Iterator[Finding]:
     nvvm = bare.through_pathfinder(surveyed.inventory, NVVM)
     for consumer, nvrtc, *_ in surveyed.plan.outcomes:
         if consumer.uses_nvvm:
-            folder = os.path.dirname(os.path.realpath(nvvm.path)) if nvvm and not nvvm.defect else None
-            if folder is None or not any(os.path.exists(os.path.join(folder, path)) for path in _LIBDEVICE):
+            sound = nvvm and not nvvm.defect
+            if not (sound and surveyed.inventory.of(LIBDEVICE)):
                 install = advice.install_line([Package(NVVM, nvrtc.version.release)], "Run") if nvrtc else ""
                 summary = (
-                    f"{consumer} needs libNVVM and libdevice, and {'libdevice' if folder else 'libNVVM'} is missing."
+                    f"{consumer} needs libNVVM and libdevice, and {'libdevice' if sound else 'libNVVM'} is missing."
                 )
                 yield Finding("nvvm-not-found", summary, f"Install libNVVM.{install}", {"consumer": consumer.name})
             return
     linker = surveyed.plan.toolchain.nvjitlink
-    if nvvm and linker and not nvvm.defect and nvvm.version.release > linker.version.release:
+    if nvvm and linker and not nvvm.defect and not linker_fits(linker, nvvm.version):
         summary = f"{nvvm.title} is newer than {linker.title}, but no installed package uses it."
         yield Finding("linker-older-than-code", summary, "", {"library": NVVM}, severity=NOTE)
 
 
 def duplicate_packages(surveyed: Survey) -> Iterator[Finding]:
-    builds = list(filter(is_cupy, surveyed.inventory.distributions))
+    builds = [found for row in CONSUMERS if row.one_build for found in builds_of(row, surveyed.inventory.distributions)]
     names = sorted({build.name for build in builds})
     if len(names) > 1:
         keep = next((name for name in names if f"cuda{surveyed.plan.toolchain.major}" in name), names[-1])

@@ -31,9 +31,9 @@ def _crash(step: str, status: int | None, errors: bytes) -> list[Finding]:
     return [*explain(errors), Finding("probe-crashed", summary, fix, {"step": step, "status": status})]
 
 
-def examine(prove: bool = True, headers: bool = False) -> dict[str, Any]:
+def examine(prove: bool = True, headers: bool = False, cuda: str | None = None) -> dict[str, Any]:
     """The report. Its "findings" are Finding objects, and "checks" says how each real step went."""
-    command = [sys.executable, "-c", _START, json.dumps({"prove": prove, "headers": headers}), *sys.path]
+    command = [sys.executable, "-c", _START, json.dumps({"prove": prove, "headers": headers, "cuda": cuda}), *sys.path]
     status: int | None
     try:
         child = subprocess.run(

@@ -12,11 +12,10 @@ from cujitfix.doctor import checks, launch
 from cujitfix.doctor.report import build_report
 from cujitfix.errors import CujitError
 from cujitfix.findings import NOTE, Finding
+from cujitfix.inventory.driver import open_driver
 from cujitfix.resolver import as_if_nothing_loaded, resolve
 from cujitfix.resolver.survey import Survey
-from cujitfix.settings import read_settings
-from cujitfix.system import host
-from cujitfix.system.common import DRIVER
+from cujitfix.settings import cuda_version, read_settings
 
 MARK = "@cujitfix "
 _ANY_ARCH = 80  # every supported release knows it
@@ -58,7 +57,7 @@ def _build(surveyed: Survey) -> bytes | None:
 
 def _launch(surveyed: Survey, cubin: bytes | None) -> None:
     settings = surveyed.settings
-    if not surveyed.inventory.driver or settings.driver or settings.arch or not (cuda := host.open_driver(DRIVER)):
+    if not surveyed.inventory.driver or settings.driver or settings.arch or not (cuda := open_driver()):
         return  # there is no driver, or the plan is for another machine
     _tell(begin="launch")
     try:
@@ -98,8 +97,9 @@ def _torch(surveyed: Survey) -> None:
         _done("import torch", "ok", checks.missing_kernels(built, sorted(set(archs))))
 
 
-def main(options: dict[str, bool]) -> None:
+def main(options: dict[str, Any]) -> None:
     settings = read_settings()
+    settings = settings._replace(cuda=cuda_version(options["cuda"] or "") or settings.cuda)
     _tell(begin="look")
     surveyed = survey(settings, thorough=True)
     _tell(report=build_report(surveyed, options["headers"]))

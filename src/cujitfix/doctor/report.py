@@ -5,16 +5,16 @@ import sys
 from typing import Any
 
 from cujitfix import __version__
+from cujitfix.catalog.parts import BUILTINS, NVVM, RUNTIME
 from cujitfix.doctor import checks
 from cujitfix.findings import ERROR, Finding, distinct
-from cujitfix.inventory import headers, places_for
 from cujitfix.inventory.model import Copy
 from cujitfix.repair.advice import FIX_COMMAND, advise
 from cujitfix.repair.needs import header_packages, plan_repair, shortcomings
-from cujitfix.resolver import reasons
+from cujitfix.resolver import bare, reasons
+from cujitfix.resolver.headers import headers_for
 from cujitfix.resolver.survey import Survey
 from cujitfix.store.writing import wanted_headers
-from cujitfix.system.common import BUILTINS, NVVM
 
 
 def _brief(copy: Copy | None) -> dict[str, str] | None:
@@ -52,20 +52,20 @@ def _faults(surveyed: Survey) -> list[Finding]:
         for fault in shortcomings(surveyed.inventory, surveyed.plan)
         if fault in surveyed.plan.faults or fault.code not in told
     ]
+    found += [finding for supply in surveyed.plan.supplies for finding in supply.findings]
     return [*surveyed.settings.problems, *surveyed.inventory.problems, *advise(found, surveyed)]
 
 
 def build_report(surveyed: Survey, with_headers: bool) -> dict[str, Any]:
     inventory, plan = surveyed.inventory, surveyed.plan
     default, driver = plan.toolchain, inventory.driver
-    parts = headers.find_headers(places_for(surveyed.settings, inventory), default.nvrtc)
-    runtime = headers.matching(parts, default.nvrtc.version.release).get(headers.RUNTIME) if default.nvrtc else None
+    runtime = default.nvrtc and headers_for(inventory, default.nvrtc.version, default.nvrtc).get(RUNTIME)
     repair, missed_headers = _repair(surveyed, with_headers)
     findings = [
         *_faults(surveyed),
         *missed_headers,
         *checks.duplicate_packages(surveyed),
-        *checks.header_findings(surveyed, parts),
+        *checks.header_findings(surveyed),
         *checks.nvvm_findings(surveyed),
         *checks.cures(surveyed),
         *checks.driver_notes(inventory),
@@ -77,7 +77,7 @@ def build_report(surveyed: Survey, with_headers: bool) -> dict[str, Any]:
     ]
     consumers = []
     for outcome in plan.outcomes:
-        bare_nvrtc, bare_linker = checks.gets_bare(inventory, outcome)
+        bare_nvrtc, bare_linker = bare.pair_of(inventory, outcome)
         consumers.append(
             {
                 "name": outcome.consumer.name,

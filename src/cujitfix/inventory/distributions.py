@@ -2,9 +2,10 @@
 
 import os
 import sys
+from collections.abc import Sequence
 
-from cujitfix.inventory.model import Distribution
-from cujitfix.system.common import names_in, read_text
+from cujitfix.catalog.rows import Distribution
+from cujitfix.system.common import names_in
 
 _METADATA = (".dist-info", ".egg-info")
 
@@ -21,32 +22,19 @@ def search_path() -> list[str]:
     return list(dict.fromkeys(folders))
 
 
-def scan(sites: list[str], prefixes: tuple[str, ...] = ("nvidia",)) -> tuple[list[Distribution], list[str]]:
-    """The distributions whose names so begin, and the paths named after madrona, whose builds have no metadata."""
-    distributions, madrona = [], []
+def scan(
+    sites: Sequence[str], prefixes: tuple[str, ...] = ("nvidia",), loose: Sequence[str] = ()
+) -> list[Distribution]:
+    """The distributions whose names so begin. Anything else with a `loose` word in its name counts, with no version."""
+    found = []
     for site in sites:
-        for name in sorted(name for name in names_in(site) if name.startswith(prefixes) or "madrona" in name):
-            path = os.path.join(site, name)
+        names = names_in(site)
+        wanted = [name for name in names if name.startswith(prefixes) and name.endswith(_METADATA)]
+        for name in sorted({*wanted, *(name for word in loose for name in names if word in name)}):
+            project, _, version = name.rpartition(".")[0].partition("-")
             if name.endswith(_METADATA):
-                project, _, version = name.rpartition(".")[0].partition("-")
-                distributions.append(
-                    Distribution(project.lower().replace("_", "-"), version.partition("-")[0], site, path)
-                )
-            elif "madrona" in name:
-                madrona.append(path)
-    return distributions, madrona
-
-
-def editable_folder(distribution: Distribution) -> str | None:
-    """The source tree of an editable install."""
-    text = read_text(distribution.metadata, "direct_url.json")
-    if '"editable"' not in text:
-        return None
-    import json
-    from urllib.parse import unquote, urlsplit
-
-    try:
-        path = unquote(urlsplit(json.loads(text)["url"]).path)
-    except (ValueError, KeyError, TypeError, AttributeError):
-        return None
-    return path.lstrip("/") if path[2:3] == ":" else path
+                project, version = project.lower().replace("_", "-"), version.partition("-")[0] or "0"
+            else:
+                project, version = name.partition(".")[0], ""
+            found.append(Distribution(project, version, site, os.path.join(site, name)))
+    return found

@@ -3,11 +3,12 @@
 import ctypes
 import os
 
+from cujitfix.catalog.layouts import DRIVER_FOLDERS
+from cujitfix.catalog.parts import DRIVER
 from cujitfix.findings import Finding
 from cujitfix.inventory.model import Driver
 from cujitfix.releases import Version
 from cujitfix.system import host
-from cujitfix.system.common import DRIVER
 
 STUB_FIX = (
     f"Take the stubs folder out of {host.LIBRARY_PATH}, and delete any libcuda.so.1 link to a stub. "
@@ -16,8 +17,12 @@ STUB_FIX = (
 _STUB_LIBRARY = 34
 
 
+def open_driver(name: str = DRIVER) -> ctypes.CDLL | None:
+    return host.open_by_name(name, DRIVER_FOLDERS)
+
+
 def find_driver() -> tuple[Driver | None, list[Finding]]:
-    library = host.open_driver(DRIVER)
+    library = open_driver()
     if library is None or not hasattr(library, "cuDriverGetVersion"):
         return None, []
     path, number = host.path_of(library), ctypes.c_int()

@@ -5,9 +5,10 @@ import os
 import sys
 from collections.abc import Callable
 
+from cujitfix.catalog.parts import NVML
+from cujitfix.inventory.driver import open_driver
 from cujitfix.inventory.model import Gpu
 from cujitfix.system import host
-from cujitfix.system.common import DRIVER, NVML
 
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 _CHILD_SECONDS = 60
@@ -37,7 +38,7 @@ def _text(function: "ctypes._NamedFuncPointer | None", *arguments: object) -> st
 
 def _from_running_driver() -> list[Gpu] | None:
     """Exact and free, but only once someone else has called cuInit."""
-    cuda, count = host.open_driver(DRIVER), ctypes.c_int()
+    cuda, count = open_driver(), ctypes.c_int()
     if cuda is None or cuda.cuDeviceGetCount(ctypes.byref(count)):
         return None
     gpus = []
@@ -53,7 +54,7 @@ def _from_running_driver() -> list[Gpu] | None:
 
 def _from_nvml() -> list[Gpu] | None:
     """Every GPU in PCI order, whatever CUDA_VISIBLE_DEVICES says."""
-    nvml, count = host.open_driver(NVML), ctypes.c_uint()
+    nvml, count = open_driver(NVML), ctypes.c_uint()
     if nvml is None or nvml.nvmlInit_v2():
         return None
     try:
@@ -79,7 +80,7 @@ def _from_nvml() -> list[Gpu] | None:
 def _from_child() -> list[Gpu] | None:
     import subprocess
 
-    cuda = host.open_driver(DRIVER)
+    cuda = open_driver()
     if cuda is None or not sys.executable or getattr(sys, "frozen", False):
         return None
     try:

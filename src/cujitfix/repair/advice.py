@@ -8,7 +8,6 @@ from cujitfix.findings import Finding
 from cujitfix.inventory.model import Copy
 from cujitfix.releases import Version
 from cujitfix.repair.needs import REPAIRABLE, header_packages, plan_repair
-from cujitfix.resolver.faults import MADRONA_FIX
 from cujitfix.resolver.survey import Survey, request_of
 from cujitfix.system import HAS_CUDA
 
@@ -41,7 +40,7 @@ def advise(findings: Sequence[Finding], surveyed: Survey) -> list[Finding]:
     for finding in findings:
         if packages := [fetch.package for fetch in repair.fetches if fetch.clears(finding)]:
             names = " and ".join(package.requirement for package in packages)
-            lasting = f" {MADRONA_FIX}" if MADRONA_FIX in finding.fix else ""
+            lasting = f" {finding.facts['lasting_fix']}" if "lasting_fix" in finding.facts else ""
             command = f"`cujitfix fix --cuda {packages[0].version}`" if explicit else FIX_COMMAND
             fix = f"Run {command}. It puts {names} in cujitfix's own store, and changes none of your packages."
             finding = finding._replace(
@@ -58,7 +57,7 @@ def missing_headers(finding: Finding, nvrtc: Copy, surveyed: Survey) -> Finding:
     release = nvrtc.version.release
     header = finding.facts.get("header", "")
     summary = f"The CUDA header {header} was not found among those of {nvrtc.title}'s release."
-    packages = header_packages(surveyed, nvrtc)
+    packages = header_packages(surveyed, release)
     if not packages or header.lower().startswith(("curand", "cublas", "cusparse", "cufft", "cudnn")):
         return finding._replace(summary=summary, fix="Check its name, and pass its folder in include_dirs.")
     command = FIX_COMMAND if want_headers(release) else "`cujitfix fix --headers`"

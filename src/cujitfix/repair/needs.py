@@ -3,15 +3,18 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from cujitfix.catalog import routes
 from cujitfix.catalog.packages import Package
+from cujitfix.catalog.parts import BUILTINS, HEADERS, NVJITLINK, NVRTC
+from cujitfix.catalog.rows import STATIC
 from cujitfix.findings import ERROR, NOTE, WARNING, Finding, distinct
-from cujitfix.inventory import model, places_for, with_gpus
+from cujitfix.inventory import with_gpus, with_parts
 from cujitfix.inventory.model import Copy, Inventory
 from cujitfix.releases import FIRST_WITH_LINKER, RELEASES, Version
 from cujitfix.resolver import as_if_nothing_loaded, faults, resolve
+from cujitfix.resolver.headers import headers_for
 from cujitfix.resolver.plan import Plan
 from cujitfix.resolver.survey import Survey
-from cujitfix.system.common import BUILTINS, NVJITLINK, NVRTC
 
 REPAIRABLE = frozenset(
     {
@@ -60,7 +63,7 @@ def shortcomings(inventory: Inventory, plan: Plan) -> list[Finding]:
     """What fails for the consumers and for compile() and link(), and what would merely serve better."""
     default = plan.toolchain
     found = list(plan.faults)
-    self_contained = any(consumer.finds == model.STATIC for consumer in inventory.consumers)
+    self_contained = any(consumer.finds == STATIC for consumer in inventory.consumers)
     users = [consumer for consumer in inventory.consumers if consumer.needs_nvrtc]
     # Fetching a compiler for the old driver would leave the consumer, which is what the user runs, as broken as before.
     if default.fault and not any(fault.code == "driver-too-old" for fault in plan.faults if "consumer" in fault.facts):
@@ -81,7 +84,7 @@ def shortcomings(inventory: Inventory, plan: Plan) -> list[Finding]:
 def _imagined(package: Package) -> Iterator[Copy]:
     for kind in (NVRTC, BUILTINS) if package.part == NVRTC else (NVJITLINK,):
         yield Copy(
-            kind, Version((*package.version, 999)), f"{package.requirement}/{kind}", "store", ((model.STORE, 0),)
+            kind, Version((*package.version, 999)), f"{package.requirement}/{kind}", "store", ((routes.STORE, 0),)
         )
 
 
@@ -139,13 +142,13 @@ def plan_repair(surveyed: Survey) -> Repair:
             break
         fetches += [Fetch(package, cleared) for package in best.packages[len(now.packages) :]]
         now = best
+    for supply in now.plan.supplies if not hopeless else ():
+        causes = tuple(finding for finding in supply.findings if finding.severity == ERROR)
+        fetches += [Fetch(package, causes) for package in supply.lacking]
     return Repair(fetches, now.plan.toolchain.nvrtc)
 
 
-def header_packages(surveyed: Survey, nvrtc: Copy | Version) -> list[Package]:
-    """The parts of CUDA's headers that are missing for this NVRTC, or this release."""
-    from cujitfix.inventory import headers
-
-    copy, release = (nvrtc, nvrtc.version.release) if isinstance(nvrtc, Copy) else (None, nvrtc)
-    here = headers.matching(headers.find_headers(places_for(surveyed.settings, surveyed.inventory), copy), release)
-    return [Package(part, release) for part in (headers.RUNTIME, headers.CRT, headers.CCCL) if part not in here]
+def header_packages(surveyed: Survey, release: Version) -> list[Package]:
+    """The sets of CUDA's headers that are missing for this release."""
+    here = headers_for(with_parts(surveyed.inventory, surveyed.settings, HEADERS), release)
+    return [Package(part, release) for part in HEADERS if part not in here]

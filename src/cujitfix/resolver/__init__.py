@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
+from cujitfix.catalog.parts import BUILTINS, NVJITLINK, NVRTC
+from cujitfix.catalog.rows import Consumer
 from cujitfix.findings import Finding, distinct
-from cujitfix.inventory.model import Consumer, Copy, Inventory
+from cujitfix.inventory.model import Copy, Inventory
 from cujitfix.resolver import bare, faults, majors
 from cujitfix.resolver.choice import builtins_for, choose, choose_any, nvvm_in_use, soundness
 from cujitfix.resolver.outcomes import judge
-from cujitfix.resolver.plan import CHOSEN, Pin, Plan, Request
-from cujitfix.system.common import NVJITLINK, NVRTC
+from cujitfix.resolver.plan import CHOSEN, Action, Pin, Plan, Preload, Request, Steer, Supply
 
 
 def as_if_nothing_loaded(inventory: Inventory) -> Inventory:
@@ -43,44 +44,45 @@ def _follower_pair(inventory: Inventory, consumers: Sequence[Consumer], pin: Pin
 
 def _preloads(
     inventory: Inventory,
-    placed: Sequence[Consumer],
+    consumers: Sequence[Consumer],
     pins: Mapping[int, Pin],
     default: Pin,
     follower: Pin | None,
     free: bool,
-) -> tuple[tuple[Copy, ...], int]:
-    """The order of loading, and after how many loads to steer cuda-pathfinder.
+) -> list[Action]:
+    """Some cuda-bindings take the first nvJitLink in the global scope, so the followers' pair goes first.
 
-    Some cuda-bindings take the first nvJitLink in the global scope, so the followers' pair goes first. And
-    cuda-pathfinder takes the newest major that is loaded, so it must be asked before a newer one can come in.
+    And cuda-pathfinder takes the newest major that is loaded, so it must be asked before a newer one can come in.
     """
     present = {copy.version.major for copy in inventory.copies if copy.kind in (NVRTC, NVJITLINK)}
-    order: list[Copy | None] = []
-    steer_after = 0
+    actions: dict[object, Action] = {}
     for pin in [*filter(None, [follower]), *sorted(pins.values(), key=lambda pin: -pin.major)]:
-        consumers = majors.with_a_say(placed, pin.major)
+        users = majors.with_a_say(consumers, pin.major)
         follows = follower is not None and pin.major == follower.major
-        if free and not (follows and len(present) > 1) and (rivals := _contested(inventory, consumers, pin)):
-            order += [builtins_for(inventory, copy) for copy in rivals]
-        elif follows or pin is default or any(consumer.compiles for consumer in consumers):
-            order += [pin.builtins, pin.nvrtc]
-        order.append(pin.nvjitlink)
-        if follows and not steer_after and pin.nvrtc and pin.major < max(present):
-            steer_after = len(set(filter(None, order)))
-    return tuple(dict.fromkeys(filter(None, order))), steer_after
+        copies: list[Copy | None] = []
+        if free and not (follows and len(present) > 1) and (rivals := _contested(inventory, users, pin)):
+            copies += [builtins_for(inventory, copy) for copy in rivals]
+        elif follows or pin is default or any(consumer.compiles for consumer in users):
+            copies += [pin.builtins, pin.nvrtc]
+        for copy in filter(None, [*copies, pin.nvjitlink]):
+            reason = pin.reasons.get(copy, "NVRTC opens it by name" if copy.kind == BUILTINS else "it fits libNVVM")
+            actions.setdefault(copy, Preload(copy, reason.removeprefix(CHOSEN)))
+        if follows and pin.nvrtc and pin.major < max(present):
+            actions.setdefault(Steer, Steer(tuple(filter(None, (pin.nvrtc, pin.nvjitlink)))))
+    return list(actions.values())
 
 
 def _plan(inventory: Inventory, request: Request) -> Plan:
-    unclaimed = choose_any(inventory, request)
-    if request.pins and unclaimed.fault:
-        return Plan(unclaimed, faults=(unclaimed.fault,), pins=(unclaimed,))
-    pinned = unclaimed.major if request.pins else None
-    placed, follower_major = majors.place(inventory, pinned)
-    compiled = {consumer.major for consumer in placed if consumer.compiles and consumer.major}
-    linked = {consumer.linker_symbols.major for consumer in placed if consumer.linker_symbols}
+    best_alone = choose_any(inventory, request)
+    if request.pins and best_alone.fault:
+        return Plan(best_alone, faults=(best_alone.fault,), pins=(best_alone,))
+    pinned = best_alone.major if request.pins else None
+    consumers, follower_major = majors.assign(inventory, pinned)
+    compiled = {consumer.major for consumer in consumers if consumer.compiles and consumer.major}
+    linked = {consumer.linker_symbols.major for consumer in consumers if consumer.linker_symbols}
 
     def pin_for(major: int) -> Pin:
-        return choose(inventory, major, majors.with_a_say(placed, major), request if major == pinned else Request())
+        return choose(inventory, major, majors.with_a_say(consumers, major), request if major == pinned else Request())
 
     pins = {major: pin_for(major) for major in filter(None, {*compiled, *linked, follower_major, pinned})}
     serving = [pins[major] for major in compiled or linked if pins[major].nvrtc]
@@ -89,24 +91,23 @@ def _plan(inventory: Inventory, request: Request) -> Plan:
     elif serving:
         default = max(serving, key=lambda pin: (soundness(pin), pin.major))
     else:
-        default = pins[unclaimed.major] = unclaimed
-    follower = _follower_pair(inventory, placed, pins[follower_major]) if follower_major else None
+        default = pins[best_alone.major] = best_alone
+    follower = _follower_pair(inventory, consumers, pins[follower_major]) if follower_major else None
 
-    voters = {(c.name, c.major): c for major in pins for c in majors.with_a_say(placed, major) if c.optional}
+    counted = {(c.name, c.major): c for major in pins for c in majors.with_a_say(consumers, major) if c.optional}
     judged = [
-        judge(inventory, voters.get((consumer.name, consumer.major), consumer), pins, follower) for consumer in placed
+        judge(inventory, counted.get((consumer.name, consumer.major), consumer), pins, follower)
+        for consumer in consumers
     ]
-    preloads, steer_after = _preloads(inventory, placed, pins, default, follower, free=not request.pins)
+    preloads = _preloads(inventory, consumers, pins, default, follower, free=not request.pins)
     return Plan(
         default,
-        preloads,
-        steer_after,
-        tuple(bridge for _, bridge in judged if bridge),
+        (*preloads, *(bridge for _, bridge in judged if bridge)),
         tuple(outcome for outcome, _ in judged),
         tuple(distinct(fault for outcome, _ in judged for fault in outcome.faults)),
         tuple(pins.values()),
         any(pin.depends_on_gpu for pin in pins.values() if pin is default or pin.major in compiled)
-        or (unclaimed.depends_on_gpu and majors.followers_depend_on_gpu(inventory, follower_major)),
+        or (best_alone.depends_on_gpu and majors.followers_depend_on_gpu(inventory, follower_major)),
     )
 
 
@@ -128,7 +129,18 @@ def resolve(inventory: Inventory, request: Request) -> Plan:
         private = resolve_private(inventory, request)
         if soundness(private) > soundness(default):
             plan = plan._replace(toolchain=private)
-    return plan
+    supplies = supply_needs(inventory)
+    return plan._replace(
+        actions=(*plan.actions, *(action for each in supplies for action in each.actions)), supplies=supplies
+    )
+
+
+def supply_needs(inventory: Inventory) -> tuple[Supply, ...]:
+    if not inventory.needs:
+        return ()
+    from cujitfix.resolver import libraries
+
+    return tuple(libraries.supply(inventory, consumer, need) for consumer, need in inventory.needs)
 
 
 def reasons(inventory: Inventory, plan: Plan) -> list[tuple[Copy, str]]:

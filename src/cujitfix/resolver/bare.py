@@ -2,40 +2,43 @@
 
 from collections.abc import Sequence
 
-from cujitfix.inventory import model
-from cujitfix.inventory.model import Consumer, Copy, Inventory
+from cujitfix.catalog import routes
+from cujitfix.catalog.parts import NVJITLINK, NVRTC
+from cujitfix.catalog.rows import PATHFINDER, Consumer
+from cujitfix.inventory.model import Copy, Inventory
 from cujitfix.releases import FIRST_WITH_LINKER
-from cujitfix.system.common import NVRTC
+from cujitfix.resolver.plan import Outcome
+from cujitfix.resolver.rules import linker_fits
 
 
-def first_by_route(copies: Sequence[Copy], routes: Sequence[str]) -> Copy | None:
-    for route in routes:
+def first_by_route(copies: Sequence[Copy], search: Sequence[str]) -> Copy | None:
+    for route in search:
         if reached := [copy for copy in copies if copy.reached_by(route)]:
             return min(reached, key=lambda copy: copy.place(route) or 0)
     return None
 
 
-def _loaded_or_first(copies: Sequence[Copy], routes: Sequence[str]) -> Copy | None:
-    return next((copy for copy in copies if copy.loaded), None) or first_by_route(copies, routes)
+def loaded_or_first(copies: Sequence[Copy], search: Sequence[str]) -> Copy | None:
+    return next((copy for copy in copies if copy.loaded), None) or first_by_route(copies, search)
 
 
 def through_pathfinder(inventory: Inventory, kind: str) -> Copy | None:
     copies = [copy for copy in inventory.of(kind) if copy.version.major >= FIRST_WITH_LINKER]
-    for step in ((), *model.PATHFINDER_STEPS):  # the empty step finds what is loaded
+    for step in ((), *routes.PATHFINDER_STEPS):  # the empty step finds what is loaded
         for major in sorted({copy.version.major for copy in copies}, reverse=True):
-            if found := _loaded_or_first([copy for copy in copies if copy.version.major == major], step):
+            if found := loaded_or_first([copy for copy in copies if copy.version.major == major], step):
                 return found
     return None
 
 
 def probed_major(inventory: Inventory) -> int | None:
     """The first NVRTC that answers when each soname is tried, newest first."""
-    findable = (copy for copy in inventory.of(NVRTC) if copy.loaded or copy.reached_by(*model.LOADER_ROUTES))
+    findable = (copy for copy in inventory.of(NVRTC) if copy.loaded or copy.reached_by(*routes.LOADER))
     return max((copy.version.major for copy in findable if not copy.defect), default=None)
 
 
 def found_in_major(inventory: Inventory, consumer: Consumer, kind: str, major: int | None) -> Copy | None:
-    return _loaded_or_first(inventory.of(kind, major), consumer.search)
+    return loaded_or_first(inventory.of(kind, major), consumer.search)
 
 
 def own_nvrtc(inventory: Inventory, consumer: Consumer, major: int) -> Copy | None:
@@ -47,3 +50,27 @@ def own_nvrtc(inventory: Inventory, consumer: Consumer, major: int) -> Copy | No
         or first_by_route(copies, consumer.installed_for)
         or next(iter(same_release), None)
     )
+
+
+def pair_of(inventory: Inventory, outcome: Outcome) -> tuple[Copy | None, Copy | None]:
+    """The NVRTC and nvJitLink that a consumer gets without cujitfix."""
+    consumer = outcome.consumer
+    if consumer.finds == PATHFINDER:
+        linker = through_pathfinder(inventory, NVJITLINK) if outcome.nvjitlink or consumer.links else None
+        return through_pathfinder(inventory, NVRTC), linker
+    nvrtc = found_in_major(inventory, consumer, NVRTC, consumer.major) if consumer.compiles else None
+    symbols = consumer.linker_symbols
+    return nvrtc, found_in_major(inventory, consumer, NVJITLINK, symbols.major) if symbols else None
+
+
+def fault_of(consumer: Consumer, nvrtc: Copy | None, linker: Copy | None) -> tuple[str, str] | None:
+    """A code, and words that follow the consumer's name."""
+    if consumer.needs_nvrtc and (nvrtc is None or nvrtc.defect):
+        return "library-not-found", "finds no usable NVRTC"
+    if nvrtc and consumer.compiles and consumer.finds == PATHFINDER and nvrtc.version.major != consumer.major:
+        return "header-mismatch", f"gets {nvrtc.title}, of another major"
+    if linker and consumer.linker_symbols and not linker_fits(linker, consumer.linker_symbols):
+        return "linker-too-old", f"gets {linker.title}, and needs {consumer.linker_symbols}"
+    if linker and nvrtc and consumer.links and not linker_fits(linker, nvrtc.version):
+        return "linker-older-than-code", f"gives code from {nvrtc.title} to {linker.title}"
+    return None

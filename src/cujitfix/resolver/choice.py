@@ -3,13 +3,15 @@
 import os
 from collections.abc import Callable, Sequence
 
+from cujitfix.catalog import routes
+from cujitfix.catalog.parts import BUILTINS, NVJITLINK, NVRTC, NVVM
+from cujitfix.catalog.rows import Consumer
 from cujitfix.findings import Finding
-from cujitfix.inventory import model
-from cujitfix.inventory.model import Consumer, Copy, Inventory
+from cujitfix.inventory.model import Copy, Inventory
 from cujitfix.releases import FIRST_WITH_LINKER, Version, archs_of
 from cujitfix.resolver import bare, faults
 from cujitfix.resolver.plan import CHOSEN, Pin, Request
-from cujitfix.system.common import BUILTINS, NVJITLINK, NVRTC, NVVM
+from cujitfix.resolver.rules import linker_fits
 
 
 class _Contest:
@@ -63,7 +65,7 @@ def nvvm_in_use(inventory: Inventory, consumers: Sequence[Consumer]) -> Copy | N
 
 
 def symbol_needs(inventory: Inventory, major: int) -> list[tuple[Version, Consumer]]:
-    """Rule 3, the greatest need first."""
+    """The linker symbols that consumers import, the newest first."""
     needs = [(c.linker_symbols, c) for c in inventory.consumers if c.linker_symbols and c.linker_symbols.major == major]
     return sorted(needs, key=lambda need: need[0], reverse=True)
 
@@ -74,7 +76,7 @@ def _choose_nvrtc(
     contest: _Contest,
     consumers: Sequence[Consumer],
     archs: Sequence[int],
-    newest_linker: Version | None,
+    newest_linker: Copy | None,
 ) -> Copy | None:
     compiling = [consumer for consumer in consumers if consumer.compiles]
     owned = [(consumer, own) for consumer in compiling if (own := bare.own_nvrtc(inventory, consumer, major))]
@@ -89,7 +91,7 @@ def _choose_nvrtc(
     def prefer_linkable() -> None:
         if newest_linker:
             contest.prefer(
-                lambda copy: copy.version.release <= newest_linker, "a linker fits it", "no linker is as new"
+                lambda copy: linker_fits(newest_linker, copy.version), "a linker fits it", "no linker is as new"
             )
 
     if any(consumer.links for consumer in consumers):
@@ -115,7 +117,7 @@ def _of_release(version: Version) -> Callable[[Copy], bool]:
 
 
 def _at_least(release: Version) -> Callable[[Copy], bool]:
-    return lambda copy: copy.version.release >= release
+    return lambda copy: linker_fits(copy, release)
 
 
 def _choose_linker(contest: _Contest, minimums: Sequence[tuple[Version, str]], request: Request) -> Copy | None:
@@ -127,10 +129,10 @@ def _choose_linker(contest: _Contest, minimums: Sequence[tuple[Version, str]], r
     else:
         if asked := request.cuda:
             contest.prefer(lambda copy: copy.version.within(asked), f"it is CUDA {asked}", f"it is not CUDA {asked}")
-        if serving := bare.first_by_route(contest.left, [model.NEIGHBOURS]):
+        if serving := bare.first_by_route(contest.left, [routes.NEIGHBOURS]):
             why = "the cuSPARSE on the loader's path"
             contest.prefer(_at_least(serving.version.release), f"new enough for {why}", f"too old for {why}")
-        for route in (model.WHEEL, model.INTERPRETER, model.CONDA):
+        for route in (routes.WHEEL, routes.INTERPRETER, routes.CONDA):
             if own := bare.first_by_route(contest.left, [route]):
                 contest.prefer(own.__eq__, "the environment's own", "the environment has its own")
     contest.prefer_highest(lambda copy: copy.version.release, "the newest", "a newer one is installed")
@@ -138,9 +140,9 @@ def _choose_linker(contest: _Contest, minimums: Sequence[tuple[Version, str]], r
 
 
 def _link_fault(linker: Copy, needs: Sequence[tuple[Version, Consumer]], feeders: Sequence[Copy]) -> Finding | None:
-    if needs and linker.version.release < needs[0][0]:
+    if needs and not linker_fits(linker, needs[0][0]):
         return faults.linker_too_old(linker, needs[0][1], needs[0][0])
-    newer = [feeder for feeder in feeders if feeder.version.release > linker.version.release]
+    newer = [feeder for feeder in feeders if not linker_fits(linker, feeder.version)]
     return faults.linker_older(linker, newer[0]) if newer else None
 
 
@@ -158,10 +160,10 @@ def choose(inventory: Inventory, major: int, consumers: Sequence[Consumer], requ
         for contest in (compilers, linkers):
             contest.require(lambda _: False, f"the driver supports only CUDA {inventory.driver.version}")
         who = request.source or next((str(copy) for copy in inventory.of(NVRTC, major)), "NVRTC")
-        return Pin(major, None, None, None, faults.driver_too_old(inventory.driver, major, who), None, None, reasons)
+        return Pin(major, reasons, fault=faults.driver_too_old(inventory.driver, major, who))
     if request.root:
         for contest in (compilers, linkers):
-            contest.require(lambda copy: copy.reached_by(model.ROOT), "not under CUJITFIX_ROOT")
+            contest.require(lambda copy: copy.reached_by(routes.ROOT), "not under CUJITFIX_ROOT")
     if asked := request.cuda:
         compilers.require(lambda copy: copy.version.within(asked), f"it is not CUDA {asked}")
     if minimum := request.min_version:
@@ -171,7 +173,7 @@ def choose(inventory: Inventory, major: int, consumers: Sequence[Consumer], requ
     usable = list(compilers.left)
 
     archs = wanted_archs(inventory, request)
-    newest_linker = max((copy.version.release for copy in linkers.left), default=None)
+    newest_linker = max(linkers.left, key=lambda copy: copy.version, default=None)
     nvrtc = _choose_nvrtc(inventory, major, compilers, consumers, archs, newest_linker)
     nvvm = nvvm_in_use(inventory, consumers)
     feeders = [copy for copy in (nvrtc, nvvm) if copy and copy.version.major <= major]
@@ -183,13 +185,13 @@ def choose(inventory: Inventory, major: int, consumers: Sequence[Consumer], requ
     if nvrtc is None:
         wanted = describe_wanted(major, request)
         fault = faults.builtins_not_found(lone[0]) if lone else faults.not_found(NVRTC, wanted, reasons, request)
-        return Pin(major, None, None, linker, fault, None, link_fault, reasons)
+        return Pin(major, reasons, nvjitlink=linker, fault=fault, link_fault=link_fault)
     known = archs_of(nvrtc.version)
     unknown = [arch for arch in archs if arch not in known]
     arch_fault = faults.arch_unsupported(nvrtc, unknown) if unknown else None
     depends_on_gpu = any(archs_of(copy.version) - known for copy in usable)
     return Pin(
-        major, nvrtc, builtins_for(inventory, nvrtc), linker, None, arch_fault, link_fault, reasons, depends_on_gpu
+        major, reasons, nvrtc, builtins_for(inventory, nvrtc), linker, None, arch_fault, link_fault, depends_on_gpu
     )
 
 
@@ -209,7 +211,7 @@ def choose_any(inventory: Inventory, request: Request) -> Pin:
     if request.cuda:
         majors = [request.cuda.major]
     elif request.root:
-        majors = [m for m in majors if any(copy.reached_by(model.ROOT) for copy in inventory.of(NVRTC, m))]
+        majors = [m for m in majors if any(copy.reached_by(routes.ROOT) for copy in inventory.of(NVRTC, m))]
     if request.min_version:
         majors = [m for m in majors if m >= request.min_version.major or request.cuda]
         if not inventory.runs(request.min_version.major):
@@ -217,16 +219,7 @@ def choose_any(inventory: Inventory, request: Request) -> Pin:
     pins = [choose(inventory, major, (), request) for major in majors]
     if not pins:
         seen = dict.fromkeys(inventory.of(NVRTC), "not what was asked for")
-        return Pin(
-            0,
-            None,
-            None,
-            None,
-            faults.not_found(NVRTC, describe_wanted(None, request), seen, request),
-            None,
-            None,
-            seen,
-        )
+        return Pin(0, seen, fault=faults.not_found(NVRTC, describe_wanted(None, request), seen, request))
     best = max(pins, key=soundness)
     reasons = {
         copy: f"CUDA {best.major} was chosen" if reason.startswith(CHOSEN) and pin is not best else reason

@@ -1,17 +1,17 @@
-"""The findings for each broken rule. Their fixes hold anywhere; `diagnosis.advice` adds commands for this machine."""
+"""The findings for each broken rule. Their fixes hold anywhere; `repair.advice` adds commands for this machine."""
 
 from collections.abc import Sequence
 
+from cujitfix.catalog.parts import NVJITLINK, NVRTC, PARTS
+from cujitfix.catalog.rows import Consumer
 from cujitfix.findings import NOTE, WARNING, Finding
-from cujitfix.inventory.model import Consumer, Copy, Driver, Gpu
+from cujitfix.inventory.model import Copy, Driver, Gpu
 from cujitfix.releases import DRIVER_SERIES, RELEASES, Version, releases_for
 from cujitfix.resolver.plan import Bridge, Request
-from cujitfix.system.common import NVJITLINK, NVRTC, TITLES
 
 IMPORT_FIRST = (
     "Import cujitfix first, before any CUDA package, or run `cujitfix hook install`. In a notebook, restart the kernel."
 )
-MADRONA_FIX = "The lasting fix is gs-madrona 0.0.9 or later."
 
 
 def driver_too_old(driver: Driver, major: int, who: str) -> Finding:
@@ -25,7 +25,7 @@ def driver_too_old(driver: Driver, major: int, who: str) -> Finding:
 
 
 def not_found(kind: str, wanted: str, rejected: dict[Copy, str], request: Request) -> Finding:
-    what = f"{TITLES[kind]} {wanted}".strip()
+    what = f"{PARTS[kind].title} {wanted}".strip()
     where = f" under {request.root}" if request.root else ""
     asked = f", as {request.source} asks" if request.source else ""
     seen = "".join(f"\n  {copy}: {reason}" for copy, reason in rejected.items() if copy.kind == kind)
@@ -95,11 +95,27 @@ def linker_too_old(linker: Copy, consumer: Consumer, needed: Version) -> Finding
 
 def on_behalf_of(consumer: Consumer, finding: Finding) -> Finding:
     fate = "will abort the process when it compiles" if consumer.binary else "will fail"
-    lasting = f" {MADRONA_FIX}" if consumer.name == "gs-madrona" and finding.code == "linker-older-than-code" else ""
-    return finding._replace(
-        summary=f"{consumer} {fate}: {finding.summary}",
-        fix=finding.fix + lasting,
-        facts={**finding.facts, "consumer": consumer.name},
+    facts = {**finding.facts, "consumer": consumer.name}
+    if consumer.lasting_fix and finding.code == "linker-older-than-code":
+        finding, facts = (
+            finding._replace(fix=f"{finding.fix} {consumer.lasting_fix}"),
+            facts | {"lasting_fix": consumer.lasting_fix},
+        )
+    return finding._replace(summary=f"{consumer} {fate}: {finding.summary}", facts=facts)
+
+
+def lacks(consumer: Consumer, file: str) -> Finding:
+    summary = f"{consumer} needs {file}, which is not on this machine."
+    return Finding("library-not-found", summary, "Install it.", {"consumer": consumer.name, "library": file})
+
+
+def cured(consumer: Consumer, code: str, what: str) -> Finding:
+    return Finding(
+        code,
+        f"Without cujitfix, {consumer} {what}. cujitfix cures this.",
+        "Import cujitfix first, or run `cujitfix hook install`.",
+        {"consumer": consumer.name, "cured": True},
+        severity=NOTE,
     )
 
 
@@ -123,9 +139,7 @@ def bridged(bridge: Bridge) -> Finding:
         "linker-older-than-code",
         f"{bridge.consumer} would give newer code to its own nvJitLink {bridge.consumer.linker_symbols}. "
         f"cujitfix cures this with a bridge to {bridge.linker.title}.",
-        MADRONA_FIX
-        if bridge.consumer.name == "gs-madrona"
-        else "The lasting fix is to rebuild it for one CUDA release.",
+        bridge.consumer.lasting_fix or "The lasting fix is to rebuild it for one CUDA release.",
         {"consumer": bridge.consumer.name, "bridge": bridge.linker.path, "cured": True},
         severity=NOTE,
     )

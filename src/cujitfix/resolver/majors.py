@@ -1,14 +1,14 @@
-"""Decides which major serves each consumer, and which one cuda-pathfinder's followers get."""
+"""Decides which major serves each consumer, and which one the followers get: those that ask cuda-pathfinder."""
 
 from collections.abc import Sequence
 
-from cujitfix.inventory import model
-from cujitfix.inventory.model import Consumer, Inventory
+from cujitfix.catalog.parts import NVRTC
+from cujitfix.catalog.rows import PATHFINDER, PROBING, Consumer
+from cujitfix.inventory.model import Inventory
 from cujitfix.releases import FIRST_WITH_LINKER
 from cujitfix.resolver import bare
 from cujitfix.resolver.choice import choose
 from cujitfix.resolver.plan import Request
-from cujitfix.system.common import NVRTC
 
 
 def usable_majors(inventory: Inventory) -> list[int]:
@@ -26,12 +26,12 @@ def _probing_major(inventory: Inventory, consumer: Consumer, usable: Sequence[in
 
 
 def follower_major(
-    inventory: Inventory, placed: Sequence[Consumer], usable: Sequence[int], pinned: int | None
+    inventory: Inventory, settled: Sequence[Consumer], usable: Sequence[int], pinned: int | None
 ) -> int | None:
-    """What cuda-pathfinder must end up with. `placed` are the consumers whose major is settled."""
+    """What cuda-pathfinder must end up with. `settled` are the consumers whose major is settled."""
     options = [major for major in usable if major >= FIRST_WITH_LINKER]
     found = bare.through_pathfinder(inventory, NVRTC)
-    needed = [c.major for c in placed if c.finds == model.PATHFINDER and c.major in options]
+    needed = [c.major for c in settled if c.finds == PATHFINDER and c.major in options]
     if found and found.loaded and found.version.major >= max(filter(None, needed), default=0):
         return found.version.major
     if needed:
@@ -39,12 +39,12 @@ def follower_major(
     if pinned in options:
         return pinned
     # Loading a newer major only for the followers would also hand it to a consumer that probes.
-    ceiling = min((c.major for c in placed if c.finds == model.PROBING and c.major), default=None)
+    ceiling = min((c.major for c in settled if c.finds == PROBING and c.major), default=None)
     options = [major for major in options if ceiling is None or major <= ceiling]
     if len(options) == 1:
         return options[0]
-    preferred = found.version.major if found else max((c.major or 0 for c in placed if c.compiles), default=0)
-    compiles_through = any(c.finds == model.PATHFINDER and c.compiles for c in placed)
+    preferred = found.version.major if found else max((c.major or 0 for c in settled if c.compiles), default=0)
+    compiles_through = any(c.finds == PATHFINDER and c.compiles for c in settled)
 
     def merit(major: int) -> tuple[int, ...]:
         pin = choose(inventory, major, (), Request())
@@ -55,31 +55,31 @@ def follower_major(
     return max(options, key=merit, default=None)
 
 
-def place(inventory: Inventory, pinned: int | None) -> tuple[list[Consumer], int | None]:
+def assign(inventory: Inventory, pinned: int | None) -> tuple[list[Consumer], int | None]:
     """The consumers with their majors filled in, and the followers' major."""
     usable = usable_majors(inventory)
-    placed = [
+    settled = [
         consumer._replace(major=_probing_major(inventory, consumer, usable, pinned))
-        if consumer.finds == model.PROBING
+        if consumer.finds == PROBING
         else consumer
         for consumer in inventory.consumers
     ]
-    follower = follower_major(inventory, placed, usable, pinned)
+    follower = follower_major(inventory, settled, usable, pinned)
     # With nothing to follow, name the major that is installed or that the driver runs, so that the fault can be told.
     installed = bare.through_pathfinder(inventory, NVRTC)
     fallback = installed.version.major if installed else inventory.driver.version.major if inventory.driver else None
     return [
         consumer._replace(major=follower or fallback)
-        if consumer.finds == model.PATHFINDER and consumer.major is None
+        if consumer.finds == PATHFINDER and consumer.major is None
         else consumer
-        for consumer in placed
+        for consumer in settled
     ], follower
 
 
 def followers_depend_on_gpu(inventory: Inventory, follower: int | None) -> bool:
     found = bare.through_pathfinder(inventory, NVRTC)
     moved = found is not None and found.version.major != follower and inventory.runs(found.version.major)
-    through = [c for c in inventory.consumers if c.finds == model.PATHFINDER and c.compiles]
+    through = [c for c in inventory.consumers if c.finds == PATHFINDER and c.compiles]
     return all(c.major is None for c in through) and (moved or bool(through))
 
 

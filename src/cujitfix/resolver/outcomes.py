@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 
+from cujitfix.catalog.parts import NVJITLINK
+from cujitfix.catalog.rows import PATHFINDER, Consumer
 from cujitfix.findings import Finding
-from cujitfix.inventory import model
-from cujitfix.inventory.model import Consumer, Copy, Inventory
+from cujitfix.inventory.model import Copy, Inventory
 from cujitfix.releases import archs_of
 from cujitfix.resolver import faults
 from cujitfix.resolver.choice import nvvm_in_use
 from cujitfix.resolver.plan import Bridge, Outcome, Pin
-from cujitfix.system.common import NVJITLINK
+from cujitfix.resolver.rules import linker_fits
 
 
 def _bridge_target(inventory: Inventory, nvrtc: Copy, pinned: Copy | None) -> Copy | None:
@@ -17,7 +18,7 @@ def _bridge_target(inventory: Inventory, nvrtc: Copy, pinned: Copy | None) -> Co
     fitting = [
         copy
         for copy in inventory.of(NVJITLINK)
-        if not copy.defect and copy.version.release >= nvrtc.version.release and inventory.runs(copy.version.major)
+        if not copy.defect and linker_fits(copy, nvrtc.version) and inventory.runs(copy.version.major)
     ]
     return min(fitting, key=lambda copy: (copy.version.major, copy != pinned), default=None)
 
@@ -30,10 +31,10 @@ def _compile_faults(inventory: Inventory, consumer: Consumer, pin: Pin, follower
         # With no driver this is a machine without CUDA, where missing libraries are to be expected.
         if inventory.driver and not consumer.optional:
             yield faults.on_behalf_of(consumer, pin.fault)
-    elif consumer.finds == model.PATHFINDER and follower and follower.fault:
+    elif consumer.finds == PATHFINDER and follower and follower.fault:
         # A broken copy of another major is loaded, and cuda-pathfinder will take it.
         yield faults.on_behalf_of(consumer, follower.fault)
-    elif consumer.finds == model.PATHFINDER and follower and follower.nvrtc and follower.major != pin.major:
+    elif consumer.finds == PATHFINDER and follower and follower.nvrtc and follower.major != pin.major:
         yield faults.wrong_major(consumer, follower.nvrtc)
     elif pin.arch_fault and pin.nvrtc and not consumer.optional:
         oldest = min(archs_of(pin.nvrtc.version))
@@ -49,13 +50,13 @@ def judge(
         return Outcome(consumer, None, None, ()), None
     nvrtc, linker, bridge = pin.nvrtc, pin.nvjitlink, None
     found = list(_compile_faults(inventory, consumer, pin, follower)) if consumer.compiles else []
-    if consumer.finds == model.PATHFINDER and follower:
+    if consumer.finds == PATHFINDER and follower:
         nvrtc, linker = follower.nvrtc, follower.nvjitlink
 
     symbols = consumer.linker_symbols
     if symbols and inventory.runs(symbols.major):
         linker = pins[symbols.major].nvjitlink
-        if linker and linker.version.release < symbols:
+        if linker and not linker_fits(linker, symbols):
             found.append(faults.linker_too_old(linker, consumer, symbols))
         elif not linker and inventory.driver:
             missing = faults.linker_not_found(symbols, pins[symbols.major].reasons)
@@ -63,12 +64,12 @@ def judge(
 
     feeders = filter(None, (nvrtc, nvvm_in_use(inventory, [consumer])))
     newest = max(feeders, key=lambda copy: copy.version.release, default=None)
-    if consumer.links and not found and linker and newest and newest.version.release > linker.version.release:
+    if consumer.links and not found and linker and newest and not linker_fits(linker, newest.version):
         if consumer.binary and (target := _bridge_target(inventory, newest, pin.nvjitlink)):
             linker, bridge = target, Bridge(consumer, target)
         elif inventory.driver or not consumer.optional:
             found.append(faults.on_behalf_of(consumer, faults.linker_older(linker, newest)))
-    follows = consumer.finds == model.PATHFINDER
+    follows = consumer.finds == PATHFINDER
     uses_linker = consumer.links or symbols or (follows and not consumer.compiles)
     return Outcome(
         consumer, nvrtc if consumer.compiles or follows else None, linker if uses_linker else None, tuple(found)

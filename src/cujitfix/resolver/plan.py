@@ -1,7 +1,9 @@
 """What the resolver is asked, and what it answers."""
 
+from cujitfix.catalog.packages import Package
+from cujitfix.catalog.rows import Consumer
 from cujitfix.findings import Finding
-from cujitfix.inventory.model import Consumer, Copy
+from cujitfix.inventory.model import Copy
 from cujitfix.records import Record
 from cujitfix.releases import Version
 
@@ -22,16 +24,16 @@ class Request(Record):
 
 
 class Pin(Record):
-    """The choice for one major. It is the best there is, so it may have faults."""
+    """The NVRTC and nvJitLink that are chosen for one major. It is the best there is, so it may have faults."""
 
     major: int
-    nvrtc: Copy | None
-    builtins: Copy | None
-    nvjitlink: Copy | None
-    fault: Finding | None  # why there is no NVRTC
-    arch_fault: Finding | None
-    link_fault: Finding | None  # why the linker does not fit; having none is no fault
-    reasons: dict[Copy, str]
+    reasons: dict[Copy, str]  # why each copy won or lost
+    nvrtc: Copy | None = None
+    builtins: Copy | None = None
+    nvjitlink: Copy | None = None
+    fault: Finding | None = None  # why there is no NVRTC
+    arch_fault: Finding | None = None
+    link_fault: Finding | None = None  # why the linker does not fit; having none is no fault
     depends_on_gpu: bool = False
 
     @property
@@ -39,11 +41,51 @@ class Pin(Record):
         return self.fault or self.arch_fault or self.link_fault
 
 
+class Preload(Record):
+    """Actions have a reason, and a moment: just `before` a module is imported, or at the start if that is None."""
+
+    copy: Copy
+    reason: str = ""
+    before: str | None = None
+    shared: bool = True  # its symbols join the global scope
+
+    def __str__(self) -> str:
+        return f"load {self.copy}"
+
+
+class Steer(Record):
+    """cuda-pathfinder is asked for these, and keeps its first answers."""
+
+    copies: tuple[Copy, ...]
+    reason: str = "it would otherwise take a newer major"
+    before: str | None = None
+
+    def __str__(self) -> str:
+        return "steer cuda-pathfinder to " + " and ".join(copy.title for copy in self.copies)
+
+
 class Bridge(Record):
     """A consumer's calls to its own linker go to another one instead."""
 
     consumer: Consumer
     linker: Copy
+    reason: str = "its own linker is older than its compiler"
+    before: str | None = None
+
+    def __str__(self) -> str:
+        return f"bridge {self.consumer.name} to {self.linker}"
+
+
+Action = Preload | Steer | Bridge
+
+
+class Supply(Record):
+    """What is done about one need of a consumer, and what `fix` would have to fetch for it."""
+
+    consumer: Consumer
+    actions: tuple[Action, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    lacking: tuple[Package, ...] = ()
 
 
 class Outcome(Record):
@@ -57,10 +99,17 @@ class Outcome(Record):
 
 class Plan(Record):
     toolchain: Pin  # the default for compile() and link()
-    preloads: tuple[Copy, ...] = ()  # in order
-    steer_after: int = 0  # after this many preloads, have cuda-pathfinder settle on them; 0 for never
-    bridges: tuple[Bridge, ...] = ()
+    actions: tuple[Action, ...] = ()  # in order
     outcomes: tuple[Outcome, ...] = ()
     faults: tuple[Finding, ...] = ()  # a consumer will fail, or a setting cannot be met
     pins: tuple[Pin, ...] = ()
     depends_on_gpu: bool = False
+    supplies: tuple[Supply, ...] = ()  # for the needs in the inventory
+
+    @property
+    def preloads(self) -> list[Copy]:
+        return [action.copy for action in self.actions if isinstance(action, Preload)]
+
+    @property
+    def bridges(self) -> list[Bridge]:
+        return [action for action in self.actions if isinstance(action, Bridge)]

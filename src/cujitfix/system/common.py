@@ -7,12 +7,6 @@ from cujitfix.records import Record
 from cujitfix.releases import Version
 from cujitfix.settings import unquote
 
-NVRTC, BUILTINS, NVJITLINK, NVVM = "nvrtc", "builtins", "nvjitlink", "nvvm"
-TITLES = {NVRTC: "NVRTC", BUILTINS: "NVRTC builtins", NVJITLINK: "nvJitLink", NVVM: "libNVVM"}
-DRIVER, NVML = "driver", "nvml"
-# nvJitLink's functions are also exported as PREFIX + name + _MAJOR_MINOR, for each release up to its own.
-LINKER_PREFIX = "__nvJitLink"
-
 # The largest table, such as a string table or a resource, that is read from a binary.
 MAX_TABLE_BYTES = 64 << 20
 
@@ -23,12 +17,13 @@ class BinaryError(Exception):
     """A file is not the library that its name promises. The message completes "the file ..."."""
 
 
-class Imports(Record):
-    """What a consumer's binary asks of the dynamic loader."""
+class Binary(Record):
+    """What a library or a program says of itself."""
 
-    nvrtc_major: int | None = None
-    linker_symbols: Version | None = None
-    folders: tuple[str, ...] = ()
+    soname: str | None = None  # None where the format has none
+    needed: tuple[str, ...] = ()
+    folders: tuple[str, ...] = ()  # its own search path
+    version: Version | None = None
 
 
 def exact_reader(descriptor: int, size: int) -> Reader:
@@ -58,6 +53,30 @@ def names_in(folder: str) -> list[str]:
         return os.listdir(folder)
     except (OSError, ValueError):
         return []
+
+
+def expand(base: str, pattern: str) -> list[str]:
+    """The paths that a pattern stands for, highest name first. Parts without a `*` are not checked."""
+    paths = [base]
+    for part in pattern.split("/"):
+        if part.endswith("*"):
+            paths = [
+                os.path.join(path, name)
+                for path in paths
+                for name in sorted(names_in(path), reverse=True)
+                if name.startswith(part[:-1])
+            ]
+        else:
+            paths = [os.path.join(path, part) for path in paths]
+    return paths
+
+
+def stamp_of(path: str) -> tuple[int, ...]:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return ()
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def read_text(*parts: str) -> str:

@@ -1,6 +1,7 @@
 """Finds libraries in glibc's loader cache."""
 
 import os
+from collections.abc import Sequence
 
 MAX_CACHE_BYTES = 32 << 20
 _MAX_PATH = 4096
@@ -16,16 +17,18 @@ def read_cache(path: str) -> bytes:
         return b""
 
 
-def folders_with(cache: bytes, prefix: str) -> list[str]:
-    """Folders that hold a library whose name starts with `prefix`.
+def libraries(cache: bytes, prefixes: Sequence[str]) -> list[str]:
+    """The paths whose file names so begin.
 
     Every format of the cache keeps full paths as C strings, so no header needs to be understood.
     """
-    marker, folders, found = b"/" + prefix.encode(), [], -1
-    for _ in range(_MAX_MATCHES):
-        if (found := cache.find(marker, found + 1)) < 0:
-            break
-        folder = cache[max(0, found - _MAX_PATH) : found].rpartition(b"\0")[2]
-        if folder.startswith(b"/"):
-            folders.append(os.fsdecode(folder))
-    return list(dict.fromkeys(folders))
+    paths = []
+    for prefix in prefixes:
+        marker, found = b"/" + prefix.encode(), -1
+        for _ in range(_MAX_MATCHES):
+            if (found := cache.find(marker, found + 1)) < 0:
+                break
+            start = cache.rfind(b"\0", max(0, found - _MAX_PATH), found) + 1
+            if start and cache.startswith(b"/", start):
+                paths.append(os.fsdecode(cache[start : found + _MAX_PATH].partition(b"\0")[0]))
+    return paths

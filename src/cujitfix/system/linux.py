@@ -1,29 +1,15 @@
-"""Linux: library names, ELF inspection and the dynamic loader."""
+"""Linux: ELF inspection and the dynamic loader."""
 
 import ctypes
 import os
 import stat
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from cujitfix.releases import MAJORS, Version
 from cujitfix.settings import unquote, variable
 from cujitfix.system import elf, ldcache
-from cujitfix.system.common import (
-    BUILTINS,
-    DRIVER,
-    LINKER_PREFIX,
-    NVJITLINK,
-    NVML,
-    NVRTC,
-    NVVM,
-    BinaryError,
-    Imports,
-    absolute_entries,
-    exact_reader,
-    leading_version,
-)
+from cujitfix.system.common import Binary, BinaryError, absolute_entries, exact_reader, leading_version, names_in
 
 assert sys.platform != "win32"
 
@@ -31,14 +17,10 @@ _T = TypeVar("_T")
 
 NAME = "linux"
 LIBRARY_PATH = "LD_LIBRARY_PATH"
-NAME_PREFIXES = ("libnv",)
 PROCESSOR = os.uname().machine
 
-_STEMS = {NVRTC: "libnvrtc.so", BUILTINS: "libnvrtc-builtins.so", NVJITLINK: "libnvJitLink.so", NVVM: "libnvvm.so"}
-_DRIVER_NAMES = {DRIVER: "libcuda.so.1", NVML: "libnvidia-ml.so.1"}
 _ELF_MACHINES = {"x86_64": 62, "aarch64": 183, "ppc64le": 21}
 _DEFAULT_FOLDERS = (f"/usr/lib/{PROCESSOR}-linux-gnu", "/usr/lib64", "/usr/lib")
-_WSL_FOLDER = "/usr/lib/wsl/lib"
 _RTLD_DI_LINKMAP = 2
 _PROT_READ, _PROT_WRITE = 1, 2
 # A child may outlive us and our process number be reused. So high a descriptor is then all but surely closed.
@@ -46,35 +28,14 @@ _HIGH_DESCRIPTOR = 739
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def parse_name(name: str) -> tuple[str, Version] | None:
-    """The kind of library that a file name stands for, and as much of its version as the name tells."""
-    stem, _, suffix = name.partition(".so")
-    kind = next((kind for kind, known in _STEMS.items() if known == stem + ".so"), None)
-    if kind == NVVM:
-        return kind, Version((0,))  # its name holds no CUDA version
-    version = Version.parse(suffix[1:])
-    if kind is None or version is None:
-        return None
-    # Every 11.x from 11.2 on has the soname 11.2.
-    return kind, Version((11,)) if (kind, version) == (NVRTC, (11, 2)) else version
-
-
-def soname(kind: str, version: Version) -> str:
-    if kind == BUILTINS or (version.major <= 11 and len(version) > 1 and version < (11, 2)):
-        return f"{_STEMS[kind]}.{version.release}"
-    return f"{_STEMS[kind]}.{'11.2' if version.major == 11 else version.major}"
-
-
-def _searched_last(prefix: str, names: list[str]) -> list[str]:
-    cached = ldcache.folders_with(ldcache.read_cache("/etc/ld.so.cache"), prefix)
+def system_libraries(prefixes: Sequence[str], names: Sequence[str], root: str = "") -> list[str]:
+    """The files that the loader finds after LD_LIBRARY_PATH, among those whose names so begin."""
+    found = ldcache.libraries(ldcache.read_cache(f"{root}/etc/ld.so.cache"), prefixes)
     # The default folders hold thousands of files, so one is worth listing only if it has a name that we know.
-    defaults = _DEFAULT_FOLDERS
-    return cached + [folder for folder in defaults if any(os.access(f"{folder}/{name}", os.F_OK) for name in names)]
-
-
-def loader_folders() -> list[str]:
-    """Where the loader finds JIT libraries after LD_LIBRARY_PATH."""
-    return _searched_last("libnv", [soname(kind, Version((major,))) for kind in (NVRTC, NVJITLINK) for major in MAJORS])
+    for folder in (root + folder for folder in _DEFAULT_FOLDERS):
+        if any(os.access(f"{folder}/{name}", os.F_OK) for name in names):
+            found += [f"{folder}/{name}" for name in sorted(names_in(folder)) if name.startswith(tuple(prefixes))]
+    return list(dict.fromkeys(found))
 
 
 def search_folders() -> list[str]:
@@ -108,41 +69,22 @@ def _with_library(path: str, use: Callable[[elf.SharedObject], _T]) -> _T:
         raise BinaryError(f"cannot be read ({error.strerror})") from None
 
 
-def _newest_linker_symbol(library: elf.SharedObject) -> Version | None:
-    suffixes = library.strings.split(LINKER_PREFIX.encode() + b"Create_")[1:]
-    return max(filter(None, (leading_version(suffix[:16].replace(b"_", b".")) for suffix in suffixes)), default=None)
+def read_binary(path: str, marker: str = "", symbol: str = "") -> Binary:
+    """Checks that the file is safe to load. Raises BinaryError.
 
+    Its version is the one after `marker` in its constants, or the newest that ends a symbol which begins with `symbol`.
+    """
 
-def read_version(path: str, kind: str, hint: Version | None) -> Version:
-    """Check that a library is safe to load, and tell its version. `hint` spares a search through NVRTC."""
-
-    def inspect(library: elf.SharedObject) -> Version:
-        version: Version | None
-        if kind == NVJITLINK:
-            version = _newest_linker_symbol(library)
-        elif kind == NVVM:
-            version = hint or leading_version(library.constant_after(b"Cuda compilation tools, release "))
-        else:
-            version = hint or leading_version(library.constant_after(b"libnvrtc-builtins.so."))
-        if version is None:
-            raise BinaryError("holds no CUDA version")
-        names = library.texts(elf.DT_SONAME)
-        if kind != NVVM and names != [soname(kind, version)]:
-            raise BinaryError(f"is really {names[0] if names else 'another library'}")
-        return version
-
-    return _with_library(path, inspect)
-
-
-def read_imports(path: str) -> Imports:
-    def inspect(library: elf.SharedObject) -> Imports:
-        needed = dict(filter(None, map(parse_name, library.texts(elf.DT_NEEDED))))
-        search = ":".join(library.texts(elf.DT_RPATH) + library.texts(elf.DT_RUNPATH))
-        origin = os.path.dirname(path)
-        return Imports(
-            needed[NVRTC].major if NVRTC in needed else None,
-            _newest_linker_symbol(library) if NVJITLINK in needed else None,
-            tuple(absolute_entries(search.replace("${ORIGIN}", origin).replace("$ORIGIN", origin))),
+    def inspect(file: elf.SharedObject) -> Binary:
+        texts = [file.constant_after(marker.encode())] if marker else []
+        if symbol:
+            texts += [rest[:16].replace(b"_", b".") for rest in file.strings.split(symbol.encode())[1:]]
+        search, origin = ":".join(file.texts(elf.DT_RUNPATH) or file.texts(elf.DT_RPATH)), os.path.dirname(path)
+        return Binary(
+            soname="".join(file.texts(elf.DT_SONAME)),
+            needed=tuple(file.texts(elf.DT_NEEDED)),
+            folders=tuple(absolute_entries(search.replace("${ORIGIN}", origin).replace("$ORIGIN", origin))),
+            version=max(filter(None, map(leading_version, texts)), default=None),
         )
 
     return _with_library(path, inspect)
@@ -189,11 +131,11 @@ def _is_sound(path: str) -> bool:
         return False
 
 
-def open_driver(part: str) -> ctypes.CDLL | None:
-    """The driver library that consumers will get, unless that copy is damaged or lies in the current folder."""
-    name = _DRIVER_NAMES[part]
+def open_by_name(name: str, fallbacks: Sequence[str] = ()) -> ctypes.CDLL | None:
+    """The copy that others will get, unless it is damaged or lies in the current folder."""
     search = os.environ.get(LIBRARY_PATH, "")
-    folders = [*(search.split(":") if search else []), *_searched_last(name, [name]), _WSL_FOLDER]
+    folders = [*(search.split(":") if search else []), *map(os.path.dirname, system_libraries([name], []))]
+    folders += [*_DEFAULT_FOLDERS, *fallbacks]
     present = [path for folder in folders if os.path.lexists(path := os.path.join(folder, name))]
     sound = [path for path in present if _is_sound(path)]
     # By name when that is safe: only the loader knows the executable's RPATH.

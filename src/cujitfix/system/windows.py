@@ -1,36 +1,21 @@
-"""Windows: DLL names, PE inspection and the loader."""
+"""Windows: PE inspection and the loader."""
 
 import ctypes
 import os
 import sys
 import winreg
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from cujitfix.releases import Version
 from cujitfix.settings import variable
 from cujitfix.system import pe
-from cujitfix.system.common import (
-    BUILTINS,
-    DRIVER,
-    NVJITLINK,
-    NVML,
-    NVRTC,
-    NVVM,
-    BinaryError,
-    Imports,
-    absolute_entries,
-    exact_reader,
-)
+from cujitfix.system.common import Binary, BinaryError, absolute_entries, exact_reader, names_in
 
 assert sys.platform == "win32"
 
 NAME = "windows"
 LIBRARY_PATH = "PATH"
-NAME_PREFIXES = ("nv", "NV")
 PROCESSOR = "arm64" if "ARM64" in sys.version else "x86_64"
 
-_STEMS = {NVRTC: "nvrtc64_", BUILTINS: "nvrtc-builtins64_", NVJITLINK: "nvJitLink_", NVVM: "nvvm64_"}
-_DRIVER_NAMES = {DRIVER: "nvcuda.dll", NVML: "nvml.dll"}
 _PE_MACHINES = {"x86_64": 0x8664, "arm64": 0xAA64}
 _ENVIRONMENT_KEYS = (
     (winreg.HKEY_CURRENT_USER, "Environment"),
@@ -43,32 +28,18 @@ _kernel32 = ctypes.WinDLL("kernel32", winmode=_SEARCH_SYSTEM32)
 _kernel32.GetModuleHandleW.restype = ctypes.c_void_p
 
 
-def parse_name(name: str) -> tuple[str, Version] | None:
-    """The kind of library that a file name stands for, and as much of its version as the name tells."""
-    lowered = name.lower()
-    kind = next((kind for kind, stem in _STEMS.items() if lowered.startswith(stem.lower())), None)
-    if kind is None or not lowered.endswith(".dll"):
-        return None
-    if kind == NVVM:
-        return kind, Version((0,))
-    digits = lowered[len(_STEMS[kind]) : -4].removesuffix("_0")
-    version = Version.parse(f"{digits[:2]}.{digits[2:]}")
-    if version is None:
-        return None
-    return kind, version if kind == BUILTINS else Version(version[:1])
-
-
-def soname(kind: str, version: Version) -> str:
-    if kind == BUILTINS:
-        return f"{_STEMS[kind]}{version.major}{version.minor}.dll"
-    return f"{_STEMS[kind]}{version.major}{2 if version.major == 11 else 0}_0.dll"
-
-
-def loader_folders() -> list[str]:
+def _loader_folders() -> list[str]:
     """Where the loader looks whatever PATH says: beside the interpreter, and System32."""
     system = ctypes.create_unicode_buffer(_MAX_PATH)
     _kernel32.GetSystemDirectoryW(system, _MAX_PATH)
     return [os.path.dirname(_module_path(None)), system.value]
+
+
+def system_libraries(prefixes: Sequence[str], names: Sequence[str], root: str = "") -> list[str]:
+    """The files that the loader finds whatever PATH says, among those whose names so begin."""
+    starts = tuple(map(str.lower, prefixes))
+    listed = ((folder, name) for folder in _loader_folders() for name in names_in(folder))
+    return [os.path.join(folder, name) for folder, name in listed if name.lower().startswith(starts)]
 
 
 def search_folders() -> list[str]:
@@ -92,25 +63,18 @@ def stored_variables() -> list[tuple[str, str]]:
     return found
 
 
-def read_version(path: str, kind: str, hint: Version | None) -> Version:
-    """Check that a library is safe to load, and tell its version. Builtins have theirs only in the name: `hint`."""
+def read_binary(path: str, marker: str = "", symbol: str = "") -> Binary:
+    """Checks that the file is safe to load. Raises BinaryError. Its version is the one in its description."""
     try:
         with open(path, "rb", buffering=0) as file:
             size = os.fstat(file.fileno()).st_size
             library = pe.Dll(exact_reader(file.fileno(), size), size)
-            version = hint if kind == BUILTINS else library.described_version() or hint
+            version = library.described_version()
     except OSError as error:
         raise BinaryError(f"cannot be read ({error.strerror})") from None
     if library.machine != _PE_MACHINES[PROCESSOR]:
         raise BinaryError("is built for another processor")
-    if version is None:
-        raise BinaryError("holds no CUDA version")
-    return version
-
-
-def read_imports(path: str) -> Imports:
-    """A DLL has no search path of its own, and its needs come from its package's version."""
-    return Imports()
+    return Binary(version=version)
 
 
 def open_library(path: str, shared: bool) -> ctypes.CDLL:
@@ -139,11 +103,10 @@ def was_replaced(path: str) -> bool:
     return False
 
 
-def open_driver(part: str) -> ctypes.CDLL | None:
-    name = _DRIVER_NAMES[part]
+def open_by_name(name: str, fallbacks: Sequence[str] = ()) -> ctypes.CDLL | None:
     if loaded := loaded_library(name):
         return loaded
-    for folder in loader_folders() + search_folders():
+    for folder in _loader_folders() + search_folders():
         try:
             if os.path.isfile(path := os.path.join(folder, name)):
                 return ctypes.CDLL(path)
