@@ -26,7 +26,7 @@ CODES = """
     linker-older-than-code linker-too-old library-not-found builtins-not-found nvvm-not-found header-not-found
     header-mismatch arch-unsupported no-kernel-image ptx-too-new driver-too-old driver-stub driver-mismatch
     driver-jit-missing duplicate-packages already-loaded shared-memory mathdx-failed offline-compiler source-error
-    invalid-option undefined-symbol duplicate-symbol
+    invalid-option undefined-symbol duplicate-symbol library-mismatch host-compiler
 """.split()
 
 LINKER = "ERROR 4 in nvvmAddNVVMContainerToProgram, may need newer version of nvJitLink library"
@@ -298,7 +298,7 @@ def test_a_start_up_probe_is_only_a_guess():
         "Failed to run nvcc: exit status 1",
         "Failed to initialize cuBLAS library",
         "Could not load cudnn_frontend plan",
-        "Could not load library libcudnn_cnn_train.so.8. Error: libcudnn_cnn_train.so.8: undefined symbol: _ZN5cudnn",
+        "Could not load library libcudnn_cnn_train.so.8. Error: libcudnn_cnn_train.so.8: undefined symbol: _ZSt4cout",
         'The paging file is too small. Error loading "C:\\lib\\cudnn_cnn_infer64_8.dll" or one of its dependencies.',
         "DataLoader worker is killed by signal: Bus error. Workers are out of shared memory. device=cuda",
         "psycopg2.errors.OutOfMemory: out of shared memory",

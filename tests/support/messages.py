@@ -2,6 +2,30 @@
 
 # By the code that must come first, for certain.
 STATED = {
+    "library-mismatch": [
+        "RuntimeError: cuDNN version incompatibility: PyTorch was compiled against (9, 10, 2)",
+        "RuntimeError: cuDNN error: CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH",
+        "E0501 10:00:00.1 dnn.cc:1] Loaded runtime CuDNN library: 9.1.0 but source was compiled with: 9.8.0.",
+        "RuntimeError: Found cuBLAS version 120103, but JAX was built against version 120901",
+        "ImportError: libcublas.so.12: undefined symbol: cublasLtBlur, version libcublasLt.so.12",
+        "OSError: ops.so: symbol cudaBlur version libcudart.so.12 not defined in file libcudart.so.12",
+        "ImportError: libcudart.so.12: version `libcudart.so.12' not found (required by ops.so)",
+        "ImportError: libtorch_cuda.so: undefined symbol: ncclCommRegister",
+    ],
+    "host-compiler": [
+        "main.c:5:10: fatal error: Python.h: No such file or directory",
+        "main.c(5): fatal error C1083: Cannot open include file: 'Python.h': No such file or directory",
+        "main.c:5:10: fatal error: 'Python.h' file not found",
+        "RuntimeError: Failed to find C compiler.",
+        "InvalidCxxCompiler: No working C++ compiler found",
+        "CalledProcessError: Command '['which', 'c++']' returned non-zero exit status 1.",
+        "/bin/sh: 1: c++: not found",
+        "nvcc fatal : Cannot find compiler 'cl.exe' in PATH",
+        "gcc: fatal error: cannot execute 'cc1plus'",
+        "gcc: No such file or directory\nnvcc fatal   : Failed to preprocess host compiler properties.",
+        "host_config.h:1:2: error: #error -- unsupported GNU version! gcc versions later than 13 are not supported!",
+        "RuntimeError: g++ (14.2.0) is greater than the maximum required version by CUDA 12.4.",
+    ],
     "driver-stub": [
         "RuntimeError: start: CUDA driver is a stub library",
         "init gave CUDA_ERROR_STUB_LIBRARY",
@@ -94,6 +118,7 @@ STATED = {
         'Error: Searched for library names: ["libnvrtc.so"]',
         "RuntimeError: The dynamic library (libcudnn.so) that Paddle depends on is not configured correctly.",
         "Finding cublas\n    ERROR: can't locate lib",
+        'DynamicLibNotFoundError: Failure finding "libcublas.so.12"',
         "DynamicLibNotFoundError: no candidate loaded",
         "OSError: libcuda.so.1: cannot open shared object file",
         "RuntimeError: could not load nvcuda.dll",
@@ -163,6 +188,7 @@ STATED = {
         "ptxas blur.ptx, line 5; fatal : Unsupported .version 8.7; current version is '8.4'",
         "nvcc fatal : Unsupported gpu architecture 'compute_120'",
         "ptxas fatal : Value 'sm_121a' is not defined for option 'gpu-name'",
+        "nvcc fatal : Value 'sm_120' is not defined for option 'gpu-architecture'",
         "AssertionError: NVCC version should be >= 12.3",
         "W0501 10:00:00.1 asm.cc:280] ptxas does not support CC 8.9\nXlaRuntimeError: ptxas too old.",
     ],
@@ -205,6 +231,9 @@ STATED = {
 }
 # By the code that must come first, as a guess.
 SUGGESTED = {
+    "library-mismatch": [
+        "Could not load library libcudnn_cnn.so.9. Error: undefined symbol: _ZN5cudnn4blurEv",
+    ],
     "driver-stub": [
         "failed call to cuInit: UNKNOWN ERROR (-1)",
         "ApiError: [-1] Call to cuInit did not succeed",

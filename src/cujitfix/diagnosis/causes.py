@@ -13,6 +13,7 @@ from cujitfix.resolver.faults import IMPORT_FIRST
 _PRELOAD = "Run the program under `cujitfix run --`, or put `import cujitfix` first"
 _KEEP_ONE = "Uninstall them all, then install the one for your CUDA major."
 CURE = f"{_PRELOAD}: that cures it if a fitting copy is installed anywhere."
+_PROGRAM_FIX = f"{CURE} Unset a CUDA_HOME or TRITON_PTXAS_PATH that names the wrong one."
 
 # Summary and fix. Text in [[ ]] is left out when a fact that it names is not known.
 WORDINGS = {
@@ -50,13 +51,14 @@ WORDINGS = {
         "nvJitLink was given code from a newer compiler than itself.",
         f"{CURE} For gs-madrona, the lasting fix is 0.0.9 or later.",
     ),
-    "nvvm-not-found": (
-        "libNVVM or its libdevice was not found.",
-        "Install it, or set CUDA_HOME to a toolkit that has nvvm/.",
+    "library-mismatch": (
+        "A CUDA library[[, {file},]][[ ({library})]] is there, but is another version than the program was built for.",
+        f"{CURE} The wrong copy is often in a folder on LD_LIBRARY_PATH.",
     ),
+    "nvvm-not-found": ("libNVVM or its libdevice was not found.", CURE),
     "library-not-found": (
         "A CUDA library[[, {file},]] was not found.",
-        "Install it. `cujitfix doctor` lists what is here.",
+        f"{CURE} `cujitfix doctor` lists what is here.",
     ),
     "or-dependency": (
         "A CUDA library[[, {file},]] did not load: either it or a library that it needs was not found.",
@@ -113,24 +115,32 @@ WORDINGS = {
     ),
     "old-headers": (
         "CUDA's headers lack a name[[, {name},]] that the code uses. They are probably too old.",
-        "Install a newer CUDA toolkit, and check that CUDA_HOME and the include path name no other.",
+        "Use the headers of a newer CUDA release, and check that CUDA_HOME and the include path name no other.",
+    ),
+    "host-compiler": (
+        "No C or C++ compiler was found, and the package needs one at run time.",
+        "Install gcc and g++ (build-essential on Debian and Ubuntu), or on Windows the Visual Studio Build Tools.",
+    ),
+    "python-headers": (
+        "Python's headers (Python.h) were not found, and the package compiles against them at run time.",
+        "Install those of this Python: python3-dev on Debian and Ubuntu, python3-devel on Fedora.",
+    ),
+    "host-too-new": (
+        "The C++ compiler is newer than this nvcc supports.",
+        "Use a newer nvcc, or install an older g++ and name it in CC and CXX, or in nvcc's -ccbin.",
     ),
     "offline-compiler": (
-        "nvcc or ptxas is missing, or too old[[ for {arch}]]. These are programs, so no preload changes them.",
-        "Install a CUDA toolkit that knows your GPU, and set CUDA_HOME to it. Triton brings its own ptxas: "
-        "update Triton, or set TRITON_PTXAS_PATH.",
+        "A CUDA compiler program[[, {program},]] is missing, or too old[[ for {arch}]].",
+        _PROGRAM_FIX,
     ),
-    "no-cicc": (
-        "nvcc did not find cicc, the compiler that it runs. The toolkit is probably incomplete.",
-        "Install the toolkit's NVVM part, which holds nvvm/bin/cicc, or set CUDA_HOME to a whole toolkit.",
-    ),
+    "no-cicc": ("nvcc did not find cicc, the compiler that it runs. The toolkit is probably incomplete.", _PROGRAM_FIX),
     "other-toolkit": (
         "The CUDA toolkit that builds extensions (nvcc) is another release than PyTorch was built with.",
-        "Install the toolkit that torch.version.cuda names and set CUDA_HOME to it, or install PyTorch for yours.",
+        _PROGRAM_FIX,
     ),
     "old-cuda": (
         "The package says that it needs a newer CUDA. The toolkit that it found (nvcc) is probably too old.",
-        "Install that CUDA release, and set CUDA_HOME to it. Check that nvidia-smi shows at least its major.",
+        _PROGRAM_FIX,
     ),
     "ptx-library": (
         "The PTX compiler library (nvPTXCompiler) was given PTX from a newer compiler than itself.",
@@ -177,7 +187,6 @@ WORDINGS = {
 }
 # Programs look for these at start-up, warn, and carry on without them.
 _OFTEN_HARMLESS = {"library-not-found", "nvvm-not-found", "offline-compiler"}
-_PRELOADED = re.compile(r"(?:lib)?(?:nvrtc|nvjitlink)(?!\.lib)", re.IGNORECASE)
 _MISSING_HEADER_FIX = (
     "Pass that header or its folder to the compiler. NVRTC has no host headers: use <cuda/std/...> for those."
 )
@@ -200,6 +209,7 @@ def _derived(raw: dict[str, str]) -> dict[str, Any]:
         facts["compiler"] = str(compiler)
     if "file" in raw:
         facts["file"] = raw["file"].rstrip(".")
+    facts |= {name: raw[name].lower() for name in ("program", "library") if name in raw}
     if "line" in raw:
         facts["line"] = int(raw["line"])
     if "packages" in raw:
@@ -212,12 +222,10 @@ def finding_for(match: Match) -> Finding | None:
     if signature.code == "shared-memory":
         finding = shared_memory_finding(match.facts, signature.wording)
     else:
-        facts = _derived(match.facts)
+        facts = _derived(match.facts | dict([signature.implies] if signature.implies else []))
         summary, fix = WORDINGS[signature.wording or signature.code]
         if signature.code == "source-error" and "header" in facts:
             fix = _MISSING_HEADER_FIX
-        elif signature.code == "library-not-found" and _PRELOADED.match(facts.get("file", "")):
-            fix = CURE
         finding = Finding(signature.code, _fill(summary, facts), fix, facts)
     certain = signature.certain and not (match.warned and signature.code in _OFTEN_HARMLESS)
     return finding and finding._replace(certain=certain, severity=WARNING if match.warned else ERROR)

@@ -7,6 +7,7 @@ from cujitfix.diagnosis.clues import CLUES, CONTEXT, Clue
 from cujitfix.diagnosis.ending import LAUNCHER, closing_lines, ends_in_a_crash, is_failure, is_routine
 from cujitfix.diagnosis.matching import Match, Matches
 from cujitfix.diagnosis.shared_memory import sizes_in
+from cujitfix.diagnosis.signatures.libraries import FILE
 from cujitfix.diagnosis.signatures.notation import Signature
 
 _LAST_WORDS = 12  # lines; a notice that more output follows was not what stopped the program
@@ -47,6 +48,17 @@ def clues_in(line: str) -> Iterator[Clue]:
             )
 
 
+def _facts(clue: Clue, line: str) -> dict[str, str]:
+    """What the line names, if it names only one."""
+    if clue.code == "shared-memory":
+        return sizes_in(line)
+    if clue.code == "offline-compiler":
+        programs = set(re.findall("nvcc|ptxas|nvlink|tileiras|nvdisasm", line.lower())) or {"nvcc"}  # or the toolkit
+        return {"program": programs.pop()} if programs in ({"nvcc"}, {"ptxas"}) else {}
+    files = set(re.findall(FILE, line, re.IGNORECASE))
+    return {"file": files.pop()} if clue.code == "library-not-found" and not clue.wording and len(files) == 1 else {}
+
+
 def guess(matches: Matches) -> list[Match]:
     """Failures come before notices, which count as warnings."""
     lines = closing_lines(matches.end)
@@ -68,5 +80,5 @@ def guess(matches: Matches) -> list[Match]:
         heeded = not matches.ends_otherwise and (bool(raised) or index >= len(lines) - _LAST_WORDS)
         if (failed or heeded) and (clue := next(clues_in(line.text), None)) and clue.code not in dismissed:
             row = Signature("", clue.code, certain=False, generic=True, wording=clue.wording)
-            found.append(Match(row, sizes_in(line.text) if clue.code == "shared-memory" else {}, not failed, routine))
+            found.append(Match(row, _facts(clue, line.text), not failed, routine))
     return sorted(found, key=lambda item: item.warned)

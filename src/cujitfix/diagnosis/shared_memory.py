@@ -87,4 +87,6 @@ def shared_memory_finding(facts: dict[str, str], wording: str) -> Finding | None
         fix = "Shrink the __shared__ arrays, or declare them extern and opt in to more dynamic shared memory at launch."
     else:
         fix = "Use smaller tiles or blocks, a narrower type, or fewer pipeline stages. No install can cure this."
+    if "potrf" in facts.get("operators", "") + facts.get("symbol", ""):
+        fix += " For a larger Cholesky, use a blocked factorisation, as in Warp's example_tile_block_cholesky.py."
     return Finding("shared-memory", summary, fix, known)

@@ -8,7 +8,9 @@ _PTX_LIBRARY = r"nvptxcompile_|ptxcompiler[/\\]"
 _DRIVER_JIT = "culink|cumoduleload|cuda_error_|cudaerror"
 _PTX_VERSIONS = r"(?P<ptx>\d{1,2}\.\d); current version is '(?P<supported>[\d.]{3,4})'"
 _AT_RUN_TIME = f"{_LINKER}|nvrtc|{_PTX_LIBRARY}|{_DRIVER_JIT}"
-_TOOL = r"(?:nvcc|ptxas)(?:\.exe)?"
+_TOOL = r"(?P<program>nvcc|ptxas)(?:\.exe)?"
+_NVCC, _PTXAS = ("program", "nvcc"), ("program", "ptxas")
+_NO_COMPILER, _TOO_NEW = ("missing", "compiler"), ("missing", "too-new")
 _ARCH = r"(?P<arch>(?:sm|compute)_\d{2,3}[af]?)"
 _OLD_ARCH = r"(?P<arch>(?:sm|compute)_(?:[1-6]\d|7[02]))"  # CUDA 13 has none of these
 _NEW_ARCH = r"(?P<arch>(?:sm|compute)_?(?:75|[89]\d|\d{3}|native)[af]?)"
@@ -92,6 +94,16 @@ TABLE = {
         symptom("(&module, data)' failed with 'cuda_error_invalid_ptx", warning=False),  # TensorFlow
         faint("device kernel image is invalid", "cuda_error_invalid_image", "named symbol not found"),
     ],
+    "host-compiler": [
+        states("python.h: no such file", "cannot open include file: 'python.h'", "'python.h' file not found",
+               wording="python-headers", implies=("missing", "python-headers")),
+        states("failed to find c compiler", "no working c++ compiler found", implies=_NO_COMPILER),  # Triton, Inductor
+        states("['which', 'c++']' returned", "c++: not found", implies=_NO_COMPILER),  # PyTorch's extensions
+        states("cannot find compiler 'cl.exe'", "cannot execute 'cc1plus'", implies=_NO_COMPILER),  # nvcc, gcc
+        states("no such file or directory", then="nvcc fatal : failed to preprocess host", implies=_NO_COMPILER),
+        states("unsupported gnu version", "is greater than the maximum required version by cuda",
+               wording="host-too-new", implies=_TOO_NEW),  # nvcc, PyTorch
+    ],
     "header-not-found": [
         states("open source file '", then=rf"(?:[^']{{0,200}}?cuda[^']{{0,60}}?include[/\\])?{_HEADER}(?:'|\\?\Z)"),
         states("fatal error:", then=rf"(?=[\w/]{{1,60}}\.(?:h|hpp|cuh):){_HEADER}:"),  # gcc, in any language
@@ -113,26 +125,31 @@ TABLE = {
         not_found(f"{_TOOL}'?:? (?:command|compiler|executable|binary|program|--version|-v)?", whole=True),
         states("is not recognized", before=f"{_TOOL}'?"),  # cmd.exe
         states("no such file or directory: '", then=f"[^']{{0,200}}{_TOOL}'"),
-        states("cuda_home environment variable is not set", "cuda_home does not exist, unable"),  # PyTorch, DeepSpeed
-        states("couldn't find a suitable version of ptxas", "no ptx compilation provider is available"),  # XLA
-        states("ptxas too old", "ptxas does not support cc", unless=_DROPPED, reach=4000),  # XLA
-        states("your cuda software stack is old", "miscompile", near="ptxas|cuda software", warning=True),  # XLA
-        states("unsupported .version", reach=600,
+        states("cuda_home environment variable is not set", "cuda_home does not exist, unable", implies=_NVCC),
+        states("nvcc version should be", implies=_NVCC),  # DeepGEMM
+        states("unsupported gpu architecture", then=f"'?{_NEW_ARCH}", unless="dsl", implies=_NVCC),
+        states("is not defined for option 'gpu-name'", before=f"value '{_NEW_ARCH}'", unless=_AT_RUN_TIME,
+               implies=_PTXAS),
+        states("is not defined for option", before=f"value '{_NEW_ARCH}'", then="(?!'gpu-name')", unless=_AT_RUN_TIME,
+               implies=_NVCC),
+        states("unsupported .version", reach=600, implies=_PTXAS,
                unless=f"{_LINKER}|{_PTX_LIBRARY}|{_DRIVER_JIT}|application ptx input|ptx2llvm"),
-        states("unsupported gpu architecture", then=f"'?{_NEW_ARCH}", unless="dsl"),
-        states("is not defined for option", before=f"value '{_NEW_ARCH}'", unless=_AT_RUN_TIME),
-        states("nvcc version should be"),  # DeepGEMM
+        # XLA
+        states("couldn't find a suitable version of ptxas", "no ptx compilation provider is available", implies=_PTXAS),
+        states("ptxas too old", "ptxas does not support cc", unless=_DROPPED, reach=4000, implies=_PTXAS),
+        states("software stack is old", "miscompile", near="ptxas|cuda software", warning=True, implies=_PTXAS),
+        symptom("couldn't get ptxas version", "failed to get ptx kernel", implies=_PTXAS),
         # An old nvcc. CUDA 13, which dropped these GPUs, tends to say "unsupported".
-        suggests("is not defined for option 'gpu-architecture'", before=_MAXWELL_TO_VOLTA),
-        suggests("is not defined for option 'std'", wording="old-cuda"),
-        suggests("cicc: not found", wording="no-cicc"),
+        suggests("is not defined for option 'gpu-architecture'", before=_MAXWELL_TO_VOLTA, implies=_NVCC),
+        suggests("is not defined for option 'std'", wording="old-cuda", implies=_NVCC),
+        suggests("cicc: not found", wording="no-cicc", implies=_NVCC),
         suggests("mismatches the version that was used to compile", "does not match the version torch was compiled",
-                 unless="accepting this|skip", wording="other-toolkit"),  # PyTorch, DeepSpeed
-        suggests("no cuda toolkit found", near="'nonetype'", reach=2000),  # the extension fails at first use
-        symptom("internal triton ptx codegen error", unless=r"requires \.target|unknown option", reach=600),
-        symptom("couldn't get ptxas version", "failed to get ptx kernel"),  # XLA
-        symptom("error launching cuda compiler"),  # OpenMM
-        faint("'nonetype' object has no attribute 'split'", near="nvcc", reach=100),  # CuPy
+                 unless="accepting this|skip", wording="other-toolkit", implies=_NVCC),  # PyTorch, DeepSpeed
+        suggests("no cuda toolkit found", near="'nonetype'", reach=2000, implies=_NVCC),  # fails at first use
+        symptom("internal triton ptx codegen error", unless=r"requires \.target|unknown option", reach=600,
+                implies=_PTXAS),
+        symptom("error launching cuda compiler", implies=_NVCC),  # OpenMM
+        faint("'nonetype' object has no attribute 'split'", near="nvcc", reach=100, implies=_NVCC),  # CuPy
     ],
     "duplicate-symbol": [
         states("symbol multiply defined", before=f"(?:named {_SYMBOL}:)?"),
@@ -155,7 +172,7 @@ TABLE = {
                then=r"'(?P<option>[\w-]{1,40})'"),
         states("unsupported gpu architecture", then=r"'(?P<option>(?!(?:sm|compute)_(?:\d\d|native))[^']{0,40})'"),
         suggests("nvcc fatal :", then="a single input file|don't know what to do with|redefinition of"),
-        suggests("fatal : unknown option", before=_TOOL, then="'(?P<option>[^']{1,80})'"),  # or newer than the tool
+        suggests("fatal : unknown option", before="nvcc|ptxas", then="'(?P<option>[^']{1,80})'"),  # or too new
         suggests("command-line error:", near="compilation|nvcc|nvrtc"),
         suggests("in xla_flags:", before="unknown flags?"),
         states("nvrtc_error_invalid_option", "nvjitlink_error_unrecognized_option", generic=True),

@@ -5,13 +5,15 @@ from cujitfix.diagnosis.signatures.notation import BROKEN, CANNOT, LEAD_IN, fain
 LIBRARY_NAMES = (
     "nvrtc|nvjitlink|nvfatbin|cudart|cublas(?:lt)?|cufftw?|curand|cusolver(?:mg)?|cusparse(?:lt)?|cupti|cufile|nccl"
     "|cudnn[a-z_]{0,30}|cutensor(?:mg)?|nvshmem[a-z_]{0,9}|nvtoolsext|npp[a-z]{0,5}|nvjpeg|mathdx|cudss|nvdla_compiler"
+    "|custatevec|cutensornet"
 )
 _SO = rf"lib(?:{LIBRARY_NAMES})(?:-[\da-f]{{8}})?[.*]so[.\d*]{{0,12}}"  # a wheel's own copy has a hash in its name
-FILE = rf"(?P<file>{_SO}|(?:{LIBRARY_NAMES})[\d_*]{{0,12}}\.dll)"
+FILE = rf"(?P<file>{_SO}|(?:{LIBRARY_NAMES})[\d_*.]{{0,14}}\.dll)"
 _DRIVER = r"(?:libcuda\.(?:so(?:\.1)?|dylib)|nvcuda\.dll|cuda'? (?:driver|shared) library)"
 _NVVM = r"(?:libnvvm(?:\.so[.\d*]{0,8})?|nvvm[\d_*]{0,10}\.dll|library nvvm|libdevice(?:\.10\.bc)?)"
 _BUILTINS = r"(?P<file>(?:lib)?nvrtc-builtins(?:\.alt)?(?:\.so[.\d]{0,8}\d|[\d_]{0,8}(?:\.alt)?\.dll|\.so))"
 _OTHER_WORDS = r"(?::(?!cannot)|:?\Z)"  # after a file's name: a translated reason, or the end of a cut-off log
+_CUDNN = ("library", "cudnn")
 _ONNX_PROVIDER = r"providers_(?:cuda|tensorrt)\.dll"
 
 TABLE = {
@@ -36,6 +38,18 @@ TABLE = {
         suggests("newer than toolkit", "size does not match target '-m64'", "uncompress failed",
                  near="nvlink (?:fatal|error)", wording="nvlink"),
     ],
+    "library-mismatch": [
+        states("cudnn version incompatibility", "sublibrary_version_mismatch", implies=_CUDNN),  # PyTorch, cuDNN
+        states("loaded runtime cudnn library", near="but source was compiled with", implies=_CUDNN),  # XLA
+        states(", but jax was built against version", before=r"found (?P<library>cu[a-z]{2,6}) version [1-9]\d{0,6}"),
+        # The loader names the library that should have had the symbol, if its symbols carry versions.
+        states("undefined symbol:", then=rf"\w{{1,400}}, version (?!libnvjitlink){FILE}", reach=500),
+        states("not defined in file", then=f"(?!libnvjitlink){FILE}"),
+        states("not found (required by", before=f"version '(?!libnvjitlink){FILE}'"),
+        states("undefined symbol: nccl", implies=("library", "nccl")),
+        # Code that was never linked to the library lacks these too.
+        suggests("undefined symbol:", then=r"(?:_z[a-z]{1,2}\d{1,2})?(?P<library>cudnn|cublas|cuda(?=[a-z]))"),
+    ],
     "nvvm-not-found": [
         missing(_NVVM),
         states("missing libdevice file", "path to libdevice library not specified"),  # numba, Triton
@@ -46,11 +60,12 @@ TABLE = {
         states("or one of its dependencies", before=rf"(?<!_){FILE}'? \(?", unless=BROKEN, wording="or-dependency"),
         missing(FILE),
         states(CANNOT, then=rf"{LEAD_IN} '? (?P<file>nvrtc|nvjitlink)'? lib(?:rary)?(?!\.|cu|nv)", unless=BROKEN),
-        states("which is missing", before=f"{FILE}'"),  # onnxruntime
+        states("is missing", before=f"(?<!if)(?<!whether){FILE}'? (?:which)?"),  # onnxruntime
         states("searched for library names: ['", then=FILE),  # cudarc
         states("that paddle depends on is not", before=rf"library \({FILE}[;\w.]{{0,60}}\)", unless=BROKEN),
         states("error: can't locate lib", before="finding (?P<file>cu[a-z]{3,6}|nvrtc)"),  # numba -s
         states("applied workaround for cudnn issue, install nvrtc", warning=True),  # PyTorch
+        states("failure finding '", then=FILE),  # cuda-pathfinder
         states("dynamiclibnotfounderror:", unless="nvvm|libdevice", generic=True),  # cuda-pathfinder
         suggests(CANNOT, then=f"{LEAD_IN} (?P<file>-l(?:{LIBRARY_NAMES}|cudadevrt|cuda)(?:_static)?)(?![-_])",
                  wording="link-time"),

@@ -23,6 +23,7 @@ class Signature(NamedTuple):
     faint: bool = False  # counts only when nothing else is found
     warning: bool | None = None  # whether it is a mere warning, where its line does not tell
     wording: str = ""  # a key of `causes.WORDINGS`, if not the code
+    implies: tuple[str, str] | None = None  # a fact that the message does not spell out
 
 
 def states(*needles: str | re.Pattern[str], **traits: Any) -> list[Signature]:
