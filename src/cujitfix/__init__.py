@@ -1,5 +1,6 @@
 """Makes CUDA's run-time compilers work. Importing this package pins an NVRTC and an nvJitLink that fit."""
 
+import os
 import sys
 from typing import TYPE_CHECKING
 
@@ -65,7 +66,10 @@ def _is_command_line() -> bool:
     """Whether this process is the `cujitfix` command or one of its probes. They must see the machine untouched."""
     argv = getattr(sys, "argv", [])
     if argv[:1] == ["-m"] and len(sys.orig_argv) > len(argv):  # Python is still looking for the module to run
-        return sys.orig_argv[-len(argv)].removeprefix("-m") == "cujitfix"
+        word = sys.orig_argv[-len(argv)]
+        return (word.partition("m")[2] if word.startswith("-") else word) == "cujitfix"  # also in -umcujitfix
+    if argv and os.path.basename(argv[0]) in ("cujitfix", "cujitfix.exe"):
+        return True  # a sitecustomize or a .pth file can import us before the command's first line
     return "_cujitfix_command" in sys.modules
 
 
@@ -77,5 +81,9 @@ if not _is_command_line():
             from cujitfix.activation import activate
 
             activate()
+            if "_cujitfix_sitecustomize" in sys.modules:  # under `cujitfix run`
+                from cujitfix.activation import aborts
+
+                aborts.prepare()
     except ImportError as _error:  # as in a Python that was built without ctypes
         print(f"cujitfix: standing aside, because {_error}", file=sys.stderr)

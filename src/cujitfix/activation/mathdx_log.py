@@ -23,7 +23,7 @@ def set_by_user() -> bool:
 def capture() -> None:
     global _captured
     if OURS in os.environ and set_by_user() and os.environ.get(FILE) == os.environ[OURS]:
-        del os.environ[FILE]  # the user asked for a log of their own under `cujitfix run`
+        del os.environ[FILE]  # the user asked for a log of their own in a child process
     if set_by_user() or (OURS in os.environ and os.path.isdir(os.path.dirname(os.environ[OURS]))):
         return  # the user or a parent is collecting it
     try:
@@ -41,6 +41,11 @@ def _hand_back() -> None:
     """A program that raised the log level after our start expects the log on standard output."""
     if set_by_user() and FILE not in os.environ and _captured:
         print(read(_captured), end="")
+
+
+def read_own() -> str:
+    """The end of the log that this process captured. A parent's may hold the failures of other processes."""
+    return read(_captured) if _captured else ""
 
 
 def read(path: str | None = None) -> str:

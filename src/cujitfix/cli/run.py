@@ -1,59 +1,36 @@
-"""`cujitfix run`."""
+"""`cujitfix run`: becomes the command, with cli/startup on its PYTHONPATH."""
 
 import argparse
-import contextlib
-import io
 import os
 import sys
-import tempfile
+from collections.abc import Mapping
 
-from cujitfix.activation import mathdx_log
-from cujitfix.cli.output import BOLD, say, say_findings
-from cujitfix.cli.transcript import Transcript
-from cujitfix.system import host
-
-if sys.platform == "win32":
-    from cujitfix.system.windows_relay import exit_status, run_command
-else:
-    from cujitfix.system.linux_relay import exit_status, run_command
+from cujitfix.cli.output import say
 
 _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127
 
 
-def _explain(errors: bytes, log: str) -> None:
-    from cujitfix.activation.exceptions import HEADING
-    from cujitfix.diagnosis.explanation import for_cured_process, recognise, with_mathdx_reason
-    from cujitfix.diagnosis.logtext import decode
-
-    if HEADING.encode() in errors or b"\ncujitfix.errors." in errors:
-        return  # the command has explained itself
-    findings = with_mathdx_reason(recognise(decode(io.BytesIO(errors))), log)
-    if findings:
-        say(f"\n{HEADING}", BOLD, sys.stderr)
-        say_findings(for_cured_process(findings, None), sys.stderr)
+def _with_startup(environment: Mapping[str, str]) -> dict[str, str]:
+    path = environment.get("PYTHONPATH")
+    if not path:
+        path = _STARTUP + os.sep  # the separator at its end tells sitecustomize.py that it stands for an empty value
+    elif path.partition(os.pathsep)[0].rstrip(os.sep) != _STARTUP:
+        path = _STARTUP + os.pathsep + path
+    return {**environment, "PYTHONPATH": path}
 
 
 def run(arguments: argparse.Namespace) -> int:
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, (_STARTUP, os.environ.get("PYTHONPATH"))))}
-    transcript = Transcript()
-    with contextlib.ExitStack() as cleanup:
-        log = None
-        if not mathdx_log.set_by_user():
-            with contextlib.suppress(OSError):
-                log = host.nameless_file()
-            with contextlib.suppress(OSError):
-                log = log or os.path.join(
-                    cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)), "log"
-                )
-        if log:
-            environment |= {mathdx_log.LEVEL: "1", mathdx_log.FILE: log, mathdx_log.OURS: log}
-        try:
-            status = run_command(arguments.command, environment, transcript.add)
-        except OSError as error:
+    try:
+        if sys.platform == "win32":
+            from cujitfix.cli.transcript import run_and_explain
+
+            return run_and_explain(arguments.command, _with_startup(os.environ))
+        else:
+            from cujitfix.system.linux_exec import become, starting_environment
+
+            become(arguments.command, _with_startup(starting_environment()))
+    except OSError as error:
+        if sys.stderr:
             say(f"cujitfix run: {arguments.command[0]}: {error.strerror}", file=sys.stderr)
-            return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE
-        if status:
-            with contextlib.suppress(OSError):
-                _explain(bytes(transcript), mathdx_log.read(log))
-    return exit_status(status)
+        return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_EXECUTABLE

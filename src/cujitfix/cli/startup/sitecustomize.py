@@ -14,11 +14,45 @@ class _Lender:
 
     @staticmethod
     def find_spec(name, path=None, target=None):  # type: (str, object, object) -> object
-        if name not in ("cujitfix", "cujitfix_hook"):
+        if name not in ("cujitfix", "cujitfix_hook", "_cujitfix_command"):
             return None
         from importlib.machinery import PathFinder
 
         return PathFinder.find_spec(name, [os.path.dirname(os.path.dirname(os.path.dirname(_HERE)))])
+
+
+def _leave_the_path():  # type: () -> None
+    """Make sys.path what it would have been without this folder."""
+    entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    # `PYTHONPATH=$PYTHONPATH:more` makes an empty entry of an empty value, and that means the current folder.
+    if len(entries) > 1 and _HERE + os.sep in entries and _HERE in sys.path:
+        place = sys.path.index(_HERE)
+        try:
+            current = os.getcwd()
+        except OSError:
+            current = _HERE
+        if current not in sys.path[:place]:
+            sys.path[place:] = [current] + [entry for entry in sys.path[place:] if entry != current]
+    sys.path[:] = [entry for entry in sys.path if os.path.normpath(entry) != _HERE]
+
+
+def _at_exit():  # type: () -> None
+    """Python keeps an uncaught exception until now, so sys.excepthook can stay as it is."""
+    error, traceback = getattr(sys, "last_value", None), getattr(sys, "last_traceback", None)
+    # Consoles and test runners keep exceptions there too, but they catch them below the outermost frame.
+    uncaught = traceback and not traceback.tb_frame.f_back and not hasattr(sys, "ps1")
+    try:
+        if uncaught and isinstance(error, Exception):
+            __import__("_cujitfix_command")  # so that cujitfix loads no library now
+            from cujitfix.cli.endings import explain_exception
+
+            explain_exception(error)
+        elif "cujitfix.activation.mathdx_log" in sys.modules:
+            from cujitfix.cli.endings import explain_mathdx_log
+
+            explain_mathdx_log()
+    except Exception:
+        pass  # the program's own ending matters more
 
 
 def _chain():  # type: () -> None
@@ -30,11 +64,15 @@ def _chain():  # type: () -> None
             raise
     finally:
         sys.modules.setdefault("sitecustomize", this)
-        sys.modules["_cujitfix_sitecustomize"] = this  # Python 2 empties a module that nothing holds
 
 
-sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _HERE]
-if sys.version_info >= (3, 10):  # noqa: UP036
+# Another installation's `run` may have come first.
+_FIRST = "_cujitfix_sitecustomize" not in sys.modules
+# This tells cujitfix that it is under `run`. Also, Python 2 empties a module that nothing holds.
+sys.modules["_cujitfix_sitecustomize"] = sys.modules[__name__]
+_leave_the_path()
+if sys.version_info >= (3, 10) and _FIRST:
+    __import__("atexit").register(_at_exit)
     sys.meta_path.append(_Lender)  # type: ignore[arg-type]
     try:
         __import__("cujitfix_hook")
