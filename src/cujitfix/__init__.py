@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -9,6 +10,7 @@ if TYPE_CHECKING:
     from cujitfix.compiler.toolchain import Toolchain
     from cujitfix.compiler.toolchains import compile, ensure_toolchain, link
     from cujitfix.diagnosis.explanation import explain
+    from cujitfix.doctor.notebook import diagnose
     from cujitfix.errors import (
         ArgumentError,
         CompileError,
@@ -33,10 +35,13 @@ __all__ = [
     "Toolchain",
     "ToolchainError",
     "compile",
+    "diagnose",
     "ensure_toolchain",
     "explain",
     "link",
 ]
+
+_IMPORTED_AT = time.time()  # diagnose() tells by this whether `fix` has fetched since
 
 # Imported on first use, so that a process that only wants the preload does not pay for them.
 _HOMES = {
@@ -44,6 +49,7 @@ _HOMES = {
     "Finding": "findings",
     "Toolchain": "compiler.toolchain",
     "compile": "compiler.toolchains",
+    "diagnose": "doctor.notebook",
     "ensure_toolchain": "compiler.toolchains",
     "explain": "diagnosis.explanation",
     "link": "compiler.toolchains",

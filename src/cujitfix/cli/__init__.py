@@ -8,8 +8,11 @@ import sys
 from collections.abc import Sequence
 
 from cujitfix import __version__
+from cujitfix.doctor import DEFAULT_SECONDS
 from cujitfix.errors import CujitError
 from cujitfix.settings import cuda_version
+
+_MOST_SECONDS = 86400
 
 
 def _folder(path: str) -> str:
@@ -24,6 +27,12 @@ def _cuda(text: str) -> str:
     return text
 
 
+def _seconds(text: str) -> int:
+    if not (text.isdecimal() and 1 <= int(text[:9]) <= _MOST_SECONDS):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of seconds, from 1 to {_MOST_SECONDS}")
+    return int(text)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="cujitfix", description="Makes CUDA's run-time compilers work.")
     parser.add_argument("--version", action="version", version=f"cujitfix {__version__}")
@@ -32,7 +41,11 @@ def _parser() -> argparse.ArgumentParser:
     def command(name: str, job: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=job, description=job)
 
-    doctor = command("doctor", "show what is here, what wins and why; then compile, link and launch")
+    doctor = command("doctor", "test each CUDA package of this environment, and say what to do")
+    doctor.add_argument("--quick", action="store_true", help="only look: import no package, and run no kernel")
+    doctor.add_argument(
+        "--timeout", type=_seconds, default=DEFAULT_SECONDS, metavar="SECONDS", help="each test's time limit"
+    )
     explain = command("explain", "give the cause of a log")
     explain.add_argument("file", nargs="?", default="-", metavar="FILE", help="the log; by default, standard input")
     for reporter in (doctor, explain):
@@ -45,6 +58,14 @@ def _parser() -> argparse.ArgumentParser:
     )
     fix.add_argument("--headers", action="store_true", help="also fetch CUDA's headers, for compile()")
     fix.add_argument("--cuda", type=_cuda, metavar="VERSION", help="fetch this CUDA, such as 12 or 12.8")
+    fix.add_argument(
+        "--add",
+        action="append",
+        default=[],
+        metavar="WHAT",
+        help="also provide this part (nvcc, ptxas, nvvm, headers) or library (libcublas.so.12)",
+    )
+    fix.add_argument("--shared", action="store_true", help="store inside the environment, for all who can use it")
     instead = fix.add_mutually_exclusive_group()
     instead.add_argument("--dry-run", action="store_true", help="only print the plan")
     instead.add_argument("--list", action="store_true", help="list the store")
@@ -60,10 +81,35 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND...")
     hook = command("hook", "activate cujitfix in every program of this environment")
     hook.add_argument("action", choices=("install", "remove", "status"))
+    home = command("home", "print a complete CUDA toolkit folder, made from what is on the disk")
+    for worker in (doctor, fix, home, hook):
+        worker.add_argument("--python", metavar="PATH", help="work on this Python, or this environment's folder")
     return parser
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def _run(arguments: argparse.Namespace, argv: Sequence[str], lent: dict[str, str] | None) -> int:
+    arguments.chosen_by = lent and lent["chosen_by"]
+    if lent:
+        from cujitfix.cli import output
+        from cujitfix.doctor.spelling import Spelling
+
+        output.spell_commands(Spelling(lent["launcher"], elsewhere=True))
+        if arguments.name != "doctor":  # its report says so
+            output.say(f"Working on {sys.prefix} ({lent['chosen_by']}).", file=sys.stderr)
+    elif "python" in arguments:
+        from cujitfix.cli import environments, output
+
+        try:
+            if target := environments.choose(arguments):
+                return environments.run_in(target, argv, fetches=arguments.name == "fix")
+        except environments.UnusablePython as error:
+            output.say(f"cujitfix: {error}.", file=sys.stderr)
+            return 2
+    return int(importlib.import_module(f"cujitfix.cli.{arguments.name}").run(arguments))
+
+
+def main(argv: Sequence[str] | None = None, lent: dict[str, str] | None = None) -> int:
+    """`lent` is given when another environment's cujitfix has started this one, for --python."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a legacy console lacks most letters
@@ -74,7 +120,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if not arguments.command:
             parser.error("run needs a command, as in: cujitfix run -- python train.py")
     try:
-        return int(importlib.import_module(f"cujitfix.cli.{arguments.name}").run(arguments))
+        return _run(arguments, sys.argv[1:] if argv is None else argv, lent)
     except CujitError as error:
         from cujitfix.cli.output import say_findings
 

@@ -1,45 +1,53 @@
 """Prints reports: colour only on terminals, and nothing that must not be pasted into a bug report."""
 
+import contextlib
 import json
 import os
-import re
 import shutil
 import sys
-import textwrap
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TextIO
 
+from cujitfix.doctor.layout import GOOD
+from cujitfix.doctor.redaction import each_text, printable, redact
+from cujitfix.doctor.spelling import Spelling
+from cujitfix.doctor.text import HEADING, Page
 from cujitfix.findings import ERROR, NOTE, WARNING, Finding
 
 SCHEMA = 1
 GREEN, BOLD = "32", "1"
-COLOURS = {ERROR: "1;31", WARNING: "33", NOTE: "36"}
-_CREDENTIALS = re.compile(
-    r"(?<=://)[^/\s@]{1,500}@|(?i:(?<=token=)|(?<=password=)|(?<=secret=)|(?<=key=))[^\s&/]{1,500}"
-)
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+COLOURS = {ERROR: "1;31", WARNING: "33", NOTE: "36", GOOD: GREEN, HEADING: BOLD}
+# What ipykernel sets for the commands of a cell, however the kernel was started.
+_KERNELS_VARIABLES = {"TERM": "xterm-color", "PAGER": "cat", "GIT_PAGER": "cat"}
+_spelling = Spelling()
 
 
-def redact(text: str) -> str:
-    home = os.path.expanduser("~")
-    for folder in dict.fromkeys((home, os.path.realpath(home))) if os.path.isabs(home) else ():
-        if os.path.dirname(folder) != folder:
-            text = re.sub(rf"(?<![\w.-]){re.escape(folder.rstrip(os.sep))}(?![\w-])", "~", text, flags=re.IGNORECASE)
-    return _CREDENTIALS.sub(lambda found: "***@" if found[0].endswith("@") else "***", text)
+def spell_commands(spelling: Spelling) -> None:
+    """For all that is printed from now on."""
+    global _spelling
+    _spelling = spelling
 
 
-def _redacted(value: Any) -> Any:
+def in_notebook() -> bool:
+    """Whether this is a `!` command of a notebook's cell."""
+    return "JPY_PARENT_PID" in os.environ or _KERNELS_VARIABLES.items() <= os.environ.items()
+
+
+def can_ask() -> bool:
+    """Whether somebody can answer a question. Jupyter gives a command a terminal, but never types on it."""
+    return bool(sys.stdin and sys.stdin.isatty()) and not in_notebook()
+
+
+def _plain(value: Any) -> Any:
     if isinstance(value, Finding):
-        value = value._asdict()
-    if isinstance(value, dict):
-        return {key: _redacted(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_redacted(item) for item in value]
-    return redact(value) if isinstance(value, str) else value
+        return value._asdict()
+    return list(map(_plain, value)) if isinstance(value, list) else value
 
 
 def print_json(fields: dict[str, Any]) -> None:
-    print(json.dumps({"schema": SCHEMA, **_redacted(fields)}, indent=2))
+    fields = each_text(fields, lambda text: redact(_spelling.apply(text)))
+    print(json.dumps({"schema": SCHEMA, **{key: _plain(value) for key, value in fields.items()}}, indent=2))
 
 
 def _has_colour(file: TextIO) -> bool:
@@ -48,27 +56,46 @@ def _has_colour(file: TextIO) -> bool:
     return capable and file.isatty() and not os.environ.get("NO_COLOR")
 
 
+def _coloured(text: str, colour: str, file: TextIO) -> str:
+    return f"\x1b[{colour}m{text}\x1b[0m" if colour and _has_colour(file) else text
+
+
 def say(text: str = "", colour: str = "", file: TextIO | None = None) -> None:
     file = file or sys.stdout
-    text = _CONTROL.sub(lambda found: repr(found[0])[1:-1], redact(text))
-    print(f"\x1b[{colour}m{text}\x1b[0m" if colour and _has_colour(file) else text, file=file, flush=True)
+    print(_coloured(printable(_spelling.apply(text)), colour, file), file=file, flush=True)
+
+
+def _page(file: TextIO) -> Page:
+    width = max(60, min(120, shutil.get_terminal_size().columns)) if file.isatty() else sys.maxsize
+    return Page(width, lambda text, tone: _coloured(text, COLOURS.get(tone, ""), file))
 
 
 def say_findings(findings: Iterable[Finding], file: TextIO | None = None) -> None:
     file = file or sys.stdout
-    width = max(60, min(120, shutil.get_terminal_size().columns)) if file.isatty() else sys.maxsize
+    for line in _page(file).findings(each_text(list(findings), _spelling.apply)):
+        print(line, file=file, flush=True)
 
-    def wrapped(text: str, first: str, later: str) -> str:
-        return textwrap.fill(
-            text, width, initial_indent=first, subsequent_indent=later, break_long_words=False, break_on_hyphens=False
-        )
 
-    for finding in findings:
-        head, *details = redact(finding.summary).split("\n")
-        guess = "" if finding.certain else "(a guess) "
-        say(wrapped(f"{finding.severity} [{finding.code}] {guess}{head}", "", "  "), COLOURS[finding.severity], file)
-        for line in details:
-            say(line, file=file)
-        for number, line in enumerate(finding.fix.splitlines()):
-            # Later lines are commands, which must stay whole to be pasted.
-            say(f"       {line}" if number else wrapped(line, "  Fix: ", "       "), file=file)
+def say_report(report: dict[str, Any], with_machine: bool) -> None:
+    print(*_page(sys.stdout).report(each_text(report, _spelling.apply), with_machine), sep="\n", flush=True)
+
+
+@contextlib.contextmanager
+def progress_line() -> Iterator[Callable[[list[str]], None]]:
+    """Gives a function that shows which packages are being tested. Only a terminal gets the line, which is wiped."""
+    started, shown = time.monotonic(), ""
+
+    def draw(line: str) -> None:
+        nonlocal shown
+        if line != shown and sys.stderr and sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+            print(f"\r{line:<{len(shown)}}", end="" if line else "\r", file=sys.stderr, flush=True)
+            shown = line
+
+    def show(names: list[str]) -> None:
+        doing = f"Testing {', '.join(names)}" if names else "Examining"
+        draw(printable(f"[{time.monotonic() - started:.0f} s] {doing}...")[: shutil.get_terminal_size().columns - 1])
+
+    try:
+        yield show
+    finally:
+        draw("")

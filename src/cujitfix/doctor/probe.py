@@ -7,18 +7,19 @@ from typing import Any
 from cujitfix import activation
 from cujitfix.activation.planning import survey
 from cujitfix.compiler import toolchains
-from cujitfix.diagnosis.explanation import explain
-from cujitfix.doctor import checks, launch
+from cujitfix.doctor import launch
+from cujitfix.doctor.children import MARK
 from cujitfix.doctor.report import build_report
+from cujitfix.doctor.trials import ANY_ARCH
 from cujitfix.errors import CujitError
-from cujitfix.findings import NOTE, Finding
-from cujitfix.inventory.driver import open_driver
+from cujitfix.findings import Finding
 from cujitfix.resolver import as_if_nothing_loaded, resolve
 from cujitfix.resolver.survey import Survey
-from cujitfix.settings import cuda_version, read_settings
+from cujitfix.settings import read_settings
+from cujitfix.system import host
+from cujitfix.system.common import DRIVER
 
-MARK = "@cujitfix "
-_ANY_ARCH = 80  # every supported release knows it
+_NO_GPU = "no GPU is visible"
 
 
 def _tell(**message: Any) -> None:
@@ -34,7 +35,7 @@ def _build(surveyed: Survey) -> bytes | None:
     pin, gpus = surveyed.plan.toolchain, surveyed.inventory.gpus
     if pin.fault or surveyed.obstacle:
         return None
-    arch = gpus[0].arch if gpus and not pin.arch_fault else _ANY_ARCH
+    arch = gpus[0].arch if gpus and not pin.arch_fault else ANY_ARCH
     step = "compile"
     try:
         _tell(begin=step)
@@ -57,7 +58,7 @@ def _build(surveyed: Survey) -> bytes | None:
 
 def _launch(surveyed: Survey, cubin: bytes | None) -> None:
     settings = surveyed.settings
-    if not surveyed.inventory.driver or settings.driver or settings.arch or not (cuda := open_driver()):
+    if not surveyed.inventory.driver or settings.driver or settings.arch or not (cuda := host.open_driver(DRIVER)):
         return  # there is no driver, or the plan is for another machine
     _tell(begin="launch")
     try:
@@ -74,45 +75,38 @@ def _launch(surveyed: Survey, cubin: bytes | None) -> None:
             )
     except launch.DriverFailure as failure:
         absent = failure.status == launch.NO_DEVICE
+        if absent:
+            _tell(no_gpu=_NO_GPU)
         _done("launch", "skipped" if absent else "failed", [] if absent else failure.findings)
     except AttributeError:  # not a whole driver
         _done("launch", "skipped")
 
 
-def _torch(surveyed: Survey) -> None:
-    """Only PyTorch itself knows which GPUs it has kernels for."""
-    archs = [gpu.arch for gpu in surveyed.inventory.gpus or ()]
-    if not archs or not any(consumer.name == "torch" for consumer in surveyed.inventory.consumers):
-        return
-    _tell(begin="import torch")
-    try:
-        torch = __import__("torch")
-        built = torch.cuda.get_arch_list() or (torch._C._cuda_getArchFlags() or "").split()
-    except Exception as error:
-        other = Finding(
-            "import-failed", f"import torch fails for a reason outside CUDA's compilers: {error!r:.300}", "", {}
-        )
-        _done("import torch", "failed", explain(error) or [other._replace(severity=NOTE)])
-    else:
-        _done("import torch", "ok", checks.missing_kernels(built, sorted(set(archs))))
+def _why_no_gpu(surveyed: Survey) -> str:
+    """Empty if kernels can be run here."""
+    if surveyed.settings.driver or surveyed.settings.arch:
+        return "the plan is for another machine"
+    if not surveyed.inventory.driver:
+        return "there is no NVIDIA driver"
+    if not surveyed.inventory.gpus:
+        return _NO_GPU
+    return "" if hasattr(host.open_driver(DRIVER), "cuLaunchKernel") else "this driver cannot launch kernels"
 
 
 def main(options: dict[str, Any]) -> None:
     settings = read_settings()
-    settings = settings._replace(cuda=cuda_version(options["cuda"] or "") or settings.cuda)
     _tell(begin="look")
     surveyed = survey(settings, thorough=True)
-    _tell(report=build_report(surveyed, options["headers"]))
+    _tell(report=build_report(surveyed, options["wishes"].get("headers", False)))
     _tell(begin="load")
     pinned = activation.pin(settings)
     unbridged = [fault for fault in pinned.plan.faults if fault.facts.get("bridge_failed")]
     if activation.defects:
         inventory = as_if_nothing_loaded(survey(settings, activation.defects, thorough=True).inventory)
         surveyed = surveyed._replace(inventory=inventory, plan=resolve(inventory, surveyed.request))
-        _tell(report=build_report(surveyed, options["headers"]))
+        _tell(report=build_report(surveyed, options["wishes"].get("headers", False)))
     if unbridged:
         _done("load", "failed", unbridged)
     if options["prove"]:
         _launch(surveyed, _build(surveyed))
-        _torch(surveyed)
     _tell(finished=True)

@@ -1,0 +1,46 @@
+"""The child's side of a package's job. It is run by its path, since a bare job must not import cujitfix."""
+
+import faulthandler
+import json
+import os
+import runpy
+import sys
+from typing import Any
+
+_MAX_CAUSES, _MAX_LETTERS = 10, 20_000
+_GRACE_SECONDS = 10
+
+
+class WrongNumbers(Exception):
+    pass
+
+
+def _causes(error: BaseException | None) -> list[dict[str, Any]]:
+    """The exception and those behind it, the earliest first."""
+    causes: list[dict[str, Any]] = []
+    while error is not None and len(causes) < _MAX_CAUSES:
+        causes.insert(0, {"type": type(error).__name__, "text": str(error)[:_MAX_LETTERS]})
+        error = error.__cause__ or error.__context__
+    return causes
+
+
+def main(options: dict[str, Any]) -> None:
+    def tell(**message: Any) -> None:
+        os.write(1, f"\n{options['mark']}{json.dumps(message)}\n".encode())
+
+    def expect(numbers: list[float]) -> None:
+        if numbers != options["numbers"]:
+            raise WrongNumbers(f"the GPU gave {numbers} in place of {options['numbers']}")
+
+    # It ends by itself if the doctor is killed, and a crash leaves no core file.
+    faulthandler.dump_traceback_later(options["seconds"] + _GRACE_SECONDS, exit=True, file=2)
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    try:
+        runpy.run_path(options["script"], options["names"] | {"tell": tell, "expect": expect}, "__main__")
+    except BaseException as error:
+        tell(raised=_causes(error))
+    tell(finished=True)
+    os._exit(0)  # tearing CUDA down is slow, and proves nothing

@@ -1,0 +1,168 @@
+"""Runs the packages' jobs side by side, bare and under cujitfix."""
+
+import os
+import re
+import tempfile
+import threading
+from typing import Any
+
+from cujitfix.catalog import jobs
+from cujitfix.catalog.jobs import Job
+from cujitfix.doctor.children import MARK, Child
+from cujitfix.doctor.lending import python_command
+from cujitfix.system.common import read_text
+
+IMPORT, REHEARSAL, RUN = "import", "rehearsal", "run"
+ANY_ARCH = 80  # every supported release knows it
+_RUNNER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "job_runner.py")
+_BYTES_FOR_A_JOB = 3 << 29
+_MOST_AT_ONCE = 12  # each holds a context of some hundred megabytes on the GPU
+_BUSY = re.compile(r"(?i)out.of.memory|busy or unavailable|DEVICES?_?UNAVAILABLE|ALLOC_FAILED|CUDA error (2|46)\b")
+
+
+def is_busy(text: str) -> bool:
+    """Whether a failure says only that the GPU is full, or takes one process at a time."""
+    return bool(_BUSY.search(text))
+
+
+def _room() -> int:
+    """How many jobs this machine can run at once."""
+    processors = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limits = [int(kib) << 10 for kib in re.findall(r"MemAvailable: *(\d+)", read_text("/proc/meminfo"))]
+    limits += map(int, re.findall(r"\d+", read_text("/sys/fs/cgroup/memory.max")))
+    return max(1, min(processors, _MOST_AT_ONCE, *(limit // _BYTES_FOR_A_JOB for limit in limits)))
+
+
+def row_of(consumer: dict[str, Any]) -> str:
+    if "row" in consumer:
+        return str(consumer["row"])
+    name = consumer["name"]
+    if name.startswith("nvidia-"):
+        return "cuda-library"
+    if name in jobs.JOBS:
+        return str(name)
+    return name.partition("-")[0] if name.partition("-")[0] in jobs.JOBS else "madrona"
+
+
+class Attempt:
+    """One run of a job, bare or under cujitfix."""
+
+    def __init__(self, trial: "Trial", cured: bool, alone: bool = False) -> None:
+        self.trial, self.cured, self.alone = trial, cured, alone
+        self.child: Child | None = None
+
+    @property
+    def causes(self) -> list[dict[str, str]]:
+        return list(self.child.last("raised", [])) if self.child else []
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.child and self.child.last("finished") and not self.causes)
+
+    @property
+    def text(self) -> str:
+        return "".join(f"{cause['type']}: {cause['text']}\n" for cause in self.causes)
+
+
+class Trial:
+    """A package, its job, and how that went."""
+
+    def __init__(self, consumer: dict[str, Any]) -> None:
+        self.consumer, self.name, self.row = consumer, str(consumer["name"]), row_of(consumer)
+        self.job: Job = jobs.JOBS.get(self.row) or jobs.import_job(consumer.get("modules") or [])
+        self.attempts: dict[bool, Attempt] = {}  # by whether it is under cujitfix
+
+    def may_differ(self, report: dict[str, Any]) -> bool:
+        """Whether cujitfix plans to do anything for this package."""
+        return (
+            self.consumer.get("bare") != self.consumer.get("cujitfix")
+            or any(action["consumer"] == self.name for action in report.get("actions", ()))
+            or any(f["facts"].get("cured") and f["facts"].get("consumer") == self.name for f in report["findings"])
+        )
+
+
+def trials_of(report: dict[str, Any]) -> list[Trial]:
+    trials = {consumer["name"]: Trial(consumer) for consumer in report.get("consumers", ())}
+    return [trial for trial in trials.values() if trial.row not in jobs.ROWS_WITHOUT_JOB]
+
+
+def script_of(job: Job, on_gpu: bool) -> str:
+    stages = {IMPORT: job.imports} | ({RUN: job.run} if on_gpu and job.run else {REHEARSAL: job.rehearsal})
+    return "".join(f"tell(begin={stage!r})\n{source}\n" for stage, source in stages.items() if source)
+
+
+class Trials:
+    """The jobs of one examination. Call `advance` whenever there is news, and `close` at the end."""
+
+    def __init__(
+        self, report: dict[str, Any], on_gpu: bool, environment: dict[str, str], seconds: float, news: threading.Event
+    ) -> None:
+        self.all = trials_of(report)
+        self._report, self._on_gpu, self._environment = report, on_gpu, environment
+        self._seconds, self._news, self._room = seconds, news, _room()
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
+        self._running: list[Attempt] = []
+        self._waiting: list[Attempt] = []
+        # What works bare works with cujitfix, so the second run waits for a reason.
+        for trial in self.all:
+            for cured in (False, True) if trial.may_differ(report) else (False,):
+                if trial.job.imports:
+                    self._add(Attempt(trial, cured))
+
+    def _add(self, attempt: Attempt) -> None:
+        attempt.trial.attempts[attempt.cured] = attempt
+        self._waiting = sorted([*self._waiting, attempt], key=lambda waiting: waiting.alone)
+
+    def _start(self, attempt: Attempt) -> Child:
+        """Raises OSError."""
+        self._scratch = self._scratch or tempfile.TemporaryDirectory(prefix="cujitfix-", ignore_cleanup_errors=True)
+        folder, job, gpus = tempfile.mkdtemp(dir=self._scratch.name), attempt.trial.job, self._report["gpus"]
+        script = os.path.join(folder, "job.py")
+        with open(script, "w", encoding="utf-8") as file:
+            file.write("import cujitfix\n" * attempt.cured + script_of(job, self._on_gpu))
+        here = {"driver": (self._report["driver"] or {}).get("path"), "nvrtc": self._report["toolchain"]["nvrtc"]}
+        names = {
+            "ARCH": int(gpus[0]["arch"].removeprefix("sm_")) if gpus else ANY_ARCH,
+            "FOLDER": folder,
+            "KERNEL": jobs.KERNEL,
+            "HAS": {name for name, found in here.items() if found},
+        }
+        options = {"script": script, "names": names, "mark": MARK, "numbers": jobs.NUMBERS, "seconds": self._seconds}
+        environment = self._environment | dict(job.variables)
+        environment |= dict.fromkeys((*job.folders, "CUDA_CACHE_PATH", "TMPDIR", "TEMP", "TMP"), folder)
+        environment |= {"CUJITFIX_DISABLE": str(int(not attempt.cured)), "CUJITFIX_STRICT": "0", "CUJITFIX_DEBUG": "0"}
+        code = f"import runpy; runpy.run_path({_RUNNER!a})['main']({options!a})"
+        # Without cujitfix's dependencies, as under `cujitfix run`.
+        return Child(python_command(code, dependencies=False), environment, self._seconds, self._news)
+
+    def _follow_up(self, attempt: Attempt) -> None:
+        if attempt.passed:
+            return
+        if self._on_gpu and is_busy(attempt.text) and not attempt.alone:
+            self._add(Attempt(attempt.trial, attempt.cured, alone=True))
+        elif True not in attempt.trial.attempts and attempt.child and attempt.child.status is not None:
+            if not attempt.text.startswith(ModuleNotFoundError.__name__):
+                self._add(Attempt(attempt.trial, cured=True))
+
+    def advance(self, gpu_is_free: bool) -> list[str]:
+        """Starts what there is room for. Gives the names of the packages that are not done."""
+        for attempt in [attempt for attempt in self._running if attempt.child and attempt.child.has_ended()]:
+            self._running.remove(attempt)
+            self._follow_up(attempt)
+        while self._waiting and len(self._running) < self._room and not any(a.alone for a in self._running):
+            if self._waiting[0].alone and (self._running or not gpu_is_free):
+                break
+            attempt = self._waiting.pop(0)
+            try:
+                attempt.child = self._start(attempt)
+            except OSError:
+                continue  # the package comes out as not tested
+            self._running.append(attempt)
+        return list(dict.fromkeys(attempt.trial.name for attempt in (*self._running, *self._waiting)))
+
+    def close(self) -> None:
+        for attempt in self._running:
+            if attempt.child:
+                attempt.child.stop()
+        if self._scratch:
+            self._scratch.cleanup()
