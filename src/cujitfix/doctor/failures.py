@@ -11,11 +11,12 @@ from cujitfix.findings import ERROR, WARNING, Finding
 _DOING = {IMPORT: "while it was imported", REHEARSAL: "before it needed a GPU", RUN: "while it ran on the GPU"}
 # Python's own complaints. Past the import, they mean that the job was written for another version of the package.
 _NOT_CUDAS = ("AttributeError", "ModuleNotFoundError", "NameError", "SyntaxError", "TypeError")
+_CAUGHT_IN_PASSING = ("AttributeError", "KeyError", "StopIteration")
 _CUDA_WORD = re.compile(r"(?i)cuda|cublas|cudnn|cufft|curand|cusolver|cusparse|nccl|nvrtc|nvjitlink|nvvm|nvcc|ptx")
 _FOLDERS = re.compile(r"\S*[/\\]")
 _NO_DEVICE = re.compile(
-    r"(?i)no CUDA-capable|NO_?DEVICE|(no NVIDIA|NVIDIA display) driver|driver version is insufficient|InsufficientDriver"
-    r"|libcuda\.so[.\d]*: cannot open|\bnvcuda\b"
+    r"(?i)no CUDA-capable|NO_?DEVICE|(no NVIDIA|NVIDIA display) driver|driver version is insufficient"
+    r"|InsufficientDriver|libcuda\.so[.\d]*: cannot open|\bnvcuda\b"
 )
 # What else is said when the driver library is absent, or only stands in for one.
 _NO_WHOLE_DRIVER = re.compile(r"undefined symbol: cu[A-Z]|CudaSupportError|CUDA failure \d+:|\bcuInit\b|\blibcuda\.so")
@@ -57,7 +58,9 @@ def read_attempt(attempt: Attempt, no_gpu: str) -> Result:
     stage = child.last("begin", IMPORT)
     if attempt.passed:
         return Result(stage)
-    said = _one_line(causes[0]) if causes else child.last_words.partition(": ")[2]
+    # The first exception is the cause, unless the package had caught it as a matter of course.
+    telling = [cause for cause in causes if cause["text"] and cause["type"] not in _CAUGHT_IN_PASSING] or causes[-1:]
+    said = _one_line(telling[0]) if causes else child.last_words.partition(": ")[2]
     result = Result("" if stage == IMPORT else IMPORT, said=said)
 
     def failed(finding: Finding) -> Result:
@@ -70,7 +73,7 @@ def read_attempt(attempt: Attempt, no_gpu: str) -> Result:
         {},
         severity=WARNING,
     )
-    if causes and all(_is_pythons(cause) for cause in (causes[0], causes[-1])) and "undefined symbol" not in said:
+    if causes and all(_is_pythons(cause) for cause in (telling[0], causes[-1])) and "undefined symbol" not in said:
         return failed(outside) if stage == IMPORT else result._replace(untested=f"its job does not suit it ({said})")
     if not no_gpu and is_busy(attempt.text):
         return result._replace(untested="the GPU is full, or in use by another program")
@@ -88,8 +91,7 @@ def read_attempt(attempt: Attempt, no_gpu: str) -> Result:
         slow = "If this machine is only slow, pass a longer --timeout to `cujitfix doctor`. If not, reinstall"
         fix = f"{slow if child.status is None else 'Reinstall'} {name}, and see whether nvidia-smi works."
         return failed(Finding("probe-crashed", summary, fix, {"step": f"{stage} {name}", "status": child.status}))
-    if stage == IMPORT and not _CUDA_WORD.search(_FOLDERS.sub("", causes[0]["text"])):
+    if stage == IMPORT and not _CUDA_WORD.search(_FOLDERS.sub("", telling[0]["text"])):
         return failed(outside)
-    said = _one_line(causes[-1])
     fix = f"cujitfix does not know this failure. Give this report to the makers of {name}."
     return failed(Finding("job-failed", f"{name} failed {_DOING[stage]}: {said}", fix, {}))

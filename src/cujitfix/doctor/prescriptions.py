@@ -27,9 +27,8 @@ def _other_build(finding: Finding, report: dict[str, Any]) -> Finding:
         return finding
     duplicated = finding.code == "duplicate-packages"
     nvrtc = (report["toolchain"] if duplicated else consumer["cujitfix"])["nvrtc"]
-    driver, in_use = (
-        Version.parse(text or "") for text in ((report["driver"] or {}).get("cuda"), nvrtc and nvrtc["version"])
-    )
+    driver = report["driver"] and Version.parse(report["driver"]["cuda"])
+    in_use = nvrtc and Version.parse(nvrtc["version"])
     archs = [int(gpu["arch"].removeprefix("sm_")) for gpu in report["gpus"]]
     found = remedies.other_build(family, driver.major if driver else None, archs, in_use.major if in_use else None)
     if found is None:
@@ -37,11 +36,11 @@ def _other_build(finding: Finding, report: dict[str, Any]) -> Finding:
     major, line = found
     if duplicated:
         return _with_line(finding, f"Remove them all, and keep {family.title} for CUDA {major}:", line)
+    if finding.code != "no-kernel-image" and in_use and major == in_use.major:
+        return finding  # it has that build already, so the compiler or the driver must change
     if finding.code == "driver-too-old":
         words, *more = finding.fix.split("\n")
         return _with_line(finding, "\n".join([words, *more, f"This changes to {family.title} for CUDA {major}:"]), line)
-    if finding.code == "arch-unsupported" and in_use and major == in_use.major:
-        return finding  # the compiler is at fault, and not the build
     return _with_line(finding, f"Change to a build of {family.title} that suits this GPU and driver:", line)
 
 
@@ -75,9 +74,8 @@ def prescribe(finding: Finding, report: dict[str, Any]) -> Finding:
     facts = finding.facts
     if finding.code == "library-not-found" and "said" in facts and "file" in facts:
         finding = _unseen_library(finding, report)
-    if "command" not in facts and (finding.severity == ERROR or "feature" in facts):
-        if own := _OWN_COMMAND.search(finding.fix):
-            finding = finding._replace(facts={**facts, "command": own[1]})
+    if (finding.severity == ERROR or "feature" in facts) and (own := _OWN_COMMAND.search(finding.fix)):
+        finding = finding._replace(facts={"command": own[1], **facts})
     if finding.code == "library-mismatch":
         return _leftovers(finding)
     if "command" in finding.facts:

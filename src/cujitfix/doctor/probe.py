@@ -97,7 +97,7 @@ def main(options: dict[str, Any]) -> None:
     settings = read_settings()
     _tell(begin="look")
     surveyed = survey(settings, thorough=True)
-    _tell(report=build_report(surveyed, options["wishes"].get("headers", False)))
+    _tell(no_gpu=_why_no_gpu(surveyed), report=build_report(surveyed, options["wishes"].get("headers", False)))
     _tell(begin="load")
     pinned = activation.pin(settings)
     unbridged = [fault for fault in pinned.plan.faults if fault.facts.get("bridge_failed")]

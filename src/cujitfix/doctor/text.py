@@ -12,14 +12,12 @@ from cujitfix.findings import Finding
 
 HEADING = "heading"
 _WIDEST_LABEL = 24
-_IS_COMMAND = re.compile(
-    r"\s*(\S+:\s+)?(sudo |& )?\S*(python|pip|uv|conda|mamba|cujitfix|apt-get|dnf|zypper|pacman)\S* "
-)
 _UNBREAKABLE = "\0"  # printable() leaves none in a text
 
 
 def is_command(line: str) -> bool:
-    return bool(_IS_COMMAND.match(line)) or not line.endswith((".", ":"))
+    """For the later lines of a fix. The others are sentences."""
+    return not line.endswith((".", ":"))
 
 
 class Page:

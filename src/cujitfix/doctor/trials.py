@@ -138,11 +138,12 @@ class Trials:
     def _follow_up(self, attempt: Attempt) -> None:
         if attempt.passed:
             return
+        hung = attempt.child is None or attempt.child.status is None
+        incurable = hung or attempt.text.startswith(ModuleNotFoundError.__name__)
         if self._on_gpu and is_busy(attempt.text) and not attempt.alone:
             self._add(Attempt(attempt.trial, attempt.cured, alone=True))
-        elif True not in attempt.trial.attempts and attempt.child and attempt.child.status is not None:
-            if not attempt.text.startswith(ModuleNotFoundError.__name__):
-                self._add(Attempt(attempt.trial, cured=True))
+        elif True not in attempt.trial.attempts and not incurable:
+            self._add(Attempt(attempt.trial, cured=True))
 
     def advance(self, gpu_is_free: bool) -> list[str]:
         """Starts what there is room for. Gives the names of the packages that are not done."""

@@ -64,9 +64,9 @@ def next_steps(packages: list[dict[str, Any]], findings: list[Finding], switch_o
             steps.append({"words": finding.fix.partition("\n")[0] or finding.summary, "command": None})
     first = [{"words": "And:" if number else "Run:", "command": line} for number, line in enumerate(purposes)]
     for finding in findings:
-        if "feature" in finding.facts and (command := finding.facts.get("command")):
-            if purposes.get(command) != []:  # else it is among the first
-                purposes.setdefault(command, []).append(finding.facts["feature"])
+        command = finding.facts.get("command")
+        if "feature" in finding.facts and command and purposes.get(command) != []:  # else it is among the first
+            purposes.setdefault(command, []).append(finding.facts["feature"])
     steps = first + list({step["words"]: step for step in steps}.values())
     if (needy := _named(packages, NEEDS_CUJITFIX)) and switch_on:
         words = f"For {_listed(needy)}, put `import cujitfix` first in your program, or run:"
