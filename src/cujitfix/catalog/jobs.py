@@ -54,9 +54,9 @@ _CUPY = Job(
     rehearsal="""
 from cupy._core import core
 from cupy.cuda import compiler
-compiler.compile_using_nvrtc(KERNEL, arch=str(ARCH))
+compiler._preprocess(KERNEL, (), "75", "nvrtc")  # any CUDA knows it, and CuPy falls back to PTX for a newer GPU
 options = core.assemble_cupy_compiler_options(())
-compiler.compile_using_nvrtc("#include <cupy/carray.cuh>\\n#include <cuda_fp16.h>\\n" + KERNEL, options, str(ARCH))
+compiler._preprocess("#include <cupy/carray.cuh>\\n#include <cuda_fp16.h>\\n" + KERNEL, options, "75", "nvrtc")
 """,
     # Half precision, which takes CUDA's headers.
     run="""
@@ -275,7 +275,7 @@ from tinygrad.runtime.support.compiler_cuda import NVRTCCompiler
 NVRTCCompiler(f"sm_{ARCH}").compile("#include <cuda_fp16.h>\\n" + KERNEL)
 """,
     run='expect((tinygrad.Tensor([0, 1, 2, 3], device="CUDA").half() * 2 + 1).tolist())',
-    variables=(("CACHELEVEL", "0"),),
+    variables=(("CACHELEVEL", "0"), ("DEV", "CUDA")),
 )
 
 _FLASHINFER = Job(

@@ -66,7 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
         return _list()
     if arguments.clear:
         return _clear(arguments.clear == "all")
-    wanted = examine(prove=False, headers=arguments.headers, cuda=arguments.cuda).get("repair", [])
+    wanted = examine(prove=False, wishes={"headers": arguments.headers}, cuda=arguments.cuda).get("repair", [])
     if not wanted:
         report = examine(cuda=arguments.cuda)
         say(

@@ -28,10 +28,10 @@ def _crash(probe: Child, step: str) -> list[Finding]:
 
 
 def _run_children(
-    options: dict[str, Any], environment: dict[str, str], seconds: float, progress: Callable[[list[str]], None]
+    options: dict[str, Any], seconds: float, progress: Callable[[list[str]], None]
 ) -> tuple[Child, list[Trial]]:
     """The jobs start as soon as the probe has looked, and run beside its own kernel."""
-    news = threading.Event()
+    news, environment = threading.Event(), dict(os.environ)
     command = python_command(f"import _cujitfix_command, cujitfix.doctor.probe as probe; probe.main({options!a})")
     probe, trials, retried = Child(command, environment, seconds, news), None, False
     try:
@@ -95,8 +95,7 @@ def examine(
     `wishes` are what `fix` was asked to add, `cuda` stands for CUJITFIX_CUDA, and `seconds` is each child's limit.
     `progress` is called often, with the names of the packages that are being tested.
     """
-    environment = os.environ | ({"CUJITFIX_CUDA": cuda} if cuda else {})
-    probe, trials = _run_children({"prove": prove, "wishes": wishes or {}}, environment, seconds, progress)
+    probe, trials = _run_children({"prove": prove, "wishes": wishes or {}, "cuda": cuda}, seconds, progress)
     report: dict[str, Any] = probe.last("report", {})
     checks, findings = _own_results(probe, report)
     not_run = probe.last("no_gpu", "") if prove else _ONLY_LOOKED

@@ -93,5 +93,7 @@ def read_attempt(attempt: Attempt, no_gpu: str) -> Result:
         return failed(Finding("probe-crashed", summary, fix, {"step": f"{stage} {name}", "status": child.status}))
     if stage == IMPORT and not _CUDA_WORD.search(_FOLDERS.sub("", telling[0]["text"])):
         return failed(outside)
-    fix = f"cujitfix does not know this failure. Give this report to the makers of {name}."
+    if stage == REHEARSAL and no_gpu:  # it may only have wanted a GPU after all
+        return result._replace(untested=f"{no_gpu}, and it stopped at: {said}")
+    fix = f"cujitfix does not know why {name} fails. Give this report to its makers."
     return failed(Finding("job-failed", f"{name} failed {_DOING[stage]}: {said}", fix, {}))

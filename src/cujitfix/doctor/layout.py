@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from cujitfix.catalog.parts import BUILTINS, NVJITLINK, NVRTC, PARTS
 from cujitfix.doctor import FAILS, NEEDS_CUJITFIX, NOT_TESTED, OWN_STEPS, WORKS
 from cujitfix.findings import ERROR, NOTE, WARNING
 from cujitfix.resolver.plan import CHOSEN
-from cujitfix.system.common import BUILTINS, NVJITLINK, NVRTC, TITLES
 
 GOOD = "good"
 _OUTCOMES = {
@@ -59,7 +59,8 @@ def _library_rows(report: dict[str, Any]) -> Iterator[Row]:
         return "$ENV" + path.removeprefix(prefix) if path.startswith(prefix + os.sep) else path
 
     beside = {os.path.dirname(copy["path"]) for copy in report["libraries"] if copy["kind"] == NVRTC}
-    for kind, title in TITLES.items():
+    for kind, part in PARTS.items():
+        title = part.title
         copies = [copy for copy in report["libraries"] if copy["kind"] == kind]
         if kind == BUILTINS:  # only those that are out of the ordinary
             title, copies = "Builtins", [c for c in copies if c["reason"] or os.path.dirname(c["path"]) not in beside]

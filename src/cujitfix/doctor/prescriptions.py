@@ -6,7 +6,7 @@ import re
 import sys
 from typing import Any
 
-from cujitfix.catalog.builds import FAMILIES
+from cujitfix.catalog.families import FAMILIES
 from cujitfix.doctor.trials import row_of
 from cujitfix.findings import ERROR, Finding
 from cujitfix.releases import Version

@@ -13,11 +13,10 @@ from cujitfix.doctor.report import build_report
 from cujitfix.doctor.trials import ANY_ARCH
 from cujitfix.errors import CujitError
 from cujitfix.findings import Finding
+from cujitfix.inventory.driver import open_driver
 from cujitfix.resolver import as_if_nothing_loaded, resolve
 from cujitfix.resolver.survey import Survey
-from cujitfix.settings import read_settings
-from cujitfix.system import host
-from cujitfix.system.common import DRIVER
+from cujitfix.settings import cuda_version, read_settings
 
 _NO_GPU = "no GPU is visible"
 
@@ -58,7 +57,7 @@ def _build(surveyed: Survey) -> bytes | None:
 
 def _launch(surveyed: Survey, cubin: bytes | None) -> None:
     settings = surveyed.settings
-    if not surveyed.inventory.driver or settings.driver or settings.arch or not (cuda := host.open_driver(DRIVER)):
+    if not surveyed.inventory.driver or settings.driver or settings.arch or not (cuda := open_driver()):
         return  # there is no driver, or the plan is for another machine
     _tell(begin="launch")
     try:
@@ -87,14 +86,15 @@ def _why_no_gpu(surveyed: Survey) -> str:
     if surveyed.settings.driver or surveyed.settings.arch:
         return "the plan is for another machine"
     if not surveyed.inventory.driver:
-        return "there is no NVIDIA driver"
+        return "there is no driver"
     if not surveyed.inventory.gpus:
         return _NO_GPU
-    return "" if hasattr(host.open_driver(DRIVER), "cuLaunchKernel") else "this driver cannot launch kernels"
+    return "" if hasattr(open_driver(), "cuLaunchKernel") else "the driver cannot run kernels"
 
 
 def main(options: dict[str, Any]) -> None:
     settings = read_settings()
+    settings = settings._replace(cuda=cuda_version(options["cuda"] or "") or settings.cuda)
     _tell(begin="look")
     surveyed = survey(settings, thorough=True)
     _tell(no_gpu=_why_no_gpu(surveyed), report=build_report(surveyed, options["wishes"].get("headers", False)))

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from importlib import metadata
 
-from cujitfix.catalog.builds import Build, Family
+from cujitfix.catalog.families import Build, Family
 from cujitfix.releases import RELEASES, Version
 from cujitfix.repair import installer
 from cujitfix.system import host
