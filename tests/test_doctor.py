@@ -74,7 +74,7 @@ def test_each_broken_machine(machine, case):
 
 def test_a_gpu_that_a_consumers_whole_major_lacks(machine):
     machine.install(*pair("13.0")).pretend_torch("13.0").driver("13.0", 61)
-    assert advice(machine) == "Install a build of torch for CUDA 12."
+    assert advice(machine).endswith("install torch==2.11.0 --index-url https://download.pytorch.org/whl/cu126")
 
 
 def test_a_damaged_wheel_is_reinstalled_by_force(machine):
@@ -83,7 +83,7 @@ def test_a_damaged_wheel_is_reinstalled_by_force(machine):
 
 
 def test_a_sound_machine_fits_one_screen(machine):
-    machine.install(*pair("12.9"), *HEADERS_12_9, "numba-cuda==0.30.4", CUSPARSE).driver("12.9", "89,89")
+    machine.install(*pair("12.9"), *HEADERS_12_9, CUSPARSE).driver("12.9", "89,89")
     machine.pretend_torch("12.9", body=ARCH_LIST.format(["sm_86"])).toolkit(*pair("12.4"))
     done = machine.cli("doctor")
     assert done.returncode == 0 and len(done.stdout.splitlines()) <= 24 and "\x1b" not in done.stdout
@@ -93,7 +93,7 @@ def test_a_sound_machine_fits_one_screen(machine):
         "torch was installed for it",
         "12.4.127",
         "compile ok, link ok",
-        "Sound.",
+        "Sound as far as tested.",
     ):
         assert part in done.stdout
     assert "cujitfix fix" not in done.stdout

@@ -97,7 +97,7 @@ def healthy(machine):
 
 def without_a_linker(machine):
     """Its report has something under every key."""
-    return machine.install(nvrtc("13.0"), *HEADERS_13_0).pretend_torch("13.0").driver("13.0", 89)
+    return machine.install(nvrtc("13.0"), *HEADERS_13_0).pretend_torch("13.0", body="import absent").driver("13.0", 89)
 
 
 def words_in_help(machine, *command):

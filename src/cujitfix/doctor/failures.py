@@ -3,7 +3,8 @@
 import re
 from typing import NamedTuple
 
-from cujitfix.diagnosis.explanation import explain, for_cured_process
+from cujitfix.diagnosis.causes import CURE
+from cujitfix.diagnosis.explanation import explain
 from cujitfix.doctor.children import Child
 from cujitfix.doctor.trials import IMPORT, REHEARSAL, RUN, Attempt, is_busy
 from cujitfix.findings import ERROR, WARNING, Finding
@@ -43,7 +44,11 @@ def _explained(attempt: Attempt, child: Child) -> Finding | None:
     found = [item for text in (attempt.text, f"{child.output}\n{attempt.text}") for item in explain(text)]
     found = [item for item in found if item.code != "source-error"]  # the job's source is right
     best = min(found, key=lambda item: not item.certain, default=None)
-    return best and for_cured_process([best], None)[0]._replace(severity=ERROR)
+    if best is None:
+        return None
+    # This is the doctor speaking, and the job has been tried under cujitfix.
+    fix = re.sub(r" ?`cujitfix doctor` [^.]*\.", "", best.fix.replace(CURE, "cujitfix does not cure this."))
+    return best._replace(fix=fix, severity=ERROR)
 
 
 def _is_pythons(cause: dict[str, str]) -> bool:

@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 from cujitfix.catalog.families import FAMILIES
+from cujitfix.catalog.parts import DRIVER, NVML
 from cujitfix.doctor.trials import row_of
 from cujitfix.findings import ERROR, Finding
 from cujitfix.releases import Version
@@ -63,11 +64,11 @@ def _installed_copy(file: str, report: dict[str, Any]) -> str | None:
 def _unseen_library(finding: Finding, report: dict[str, Any]) -> Finding:
     """For a job that missed a library which the look did not know it to need."""
     file = os.path.basename(finding.facts["file"])
-    command = f"cujitfix fix --add {file}"
-    if path := _installed_copy(file, report):
-        fix = f"It is installed, in {os.path.dirname(path)}, but the package does not look there. Run `{command}`."
-        return finding._replace(fix=fix)
-    return finding
+    if not re.fullmatch(r"[\w.-]+\.(so(\.\d+)+|dll)", file) or file in (DRIVER, NVML):
+        return finding
+    path = _installed_copy(file, report)
+    unseen = f"It is installed, in {os.path.dirname(path)}, but the package does not look there. " if path else ""
+    return finding._replace(fix=f"{unseen}Run `cujitfix fix --add {file}`.")
 
 
 def prescribe(finding: Finding, report: dict[str, Any]) -> Finding:
