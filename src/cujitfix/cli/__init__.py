@@ -28,8 +28,8 @@ def _cuda(text: str) -> str:
 
 
 def _seconds(text: str) -> int:
-    if not (text.isdecimal() and 1 <= int(text[:9]) <= _MOST_SECONDS):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of seconds, from 1 to {_MOST_SECONDS}")
+    if not (text.isdecimal() and len(text) < 9 and 1 <= int(text) <= _MOST_SECONDS):
+        raise argparse.ArgumentTypeError(f"{text[:40]!r} is not a whole number of seconds, from 1 to {_MOST_SECONDS}")
     return int(text)
 
 

@@ -1,6 +1,8 @@
 """`cujitfix doctor`."""
 
 import argparse
+import signal
+import sys
 from typing import Any
 
 from cujitfix.cli.output import BOLD, in_notebook, print_json, progress_line, say, say_report
@@ -9,8 +11,13 @@ from cujitfix.doctor.examination import examine
 
 def examine_with_progress(**options: Any) -> dict[str, Any]:
     """Takes the options of `examine`."""
-    with progress_line() as progress:
-        return examine(progress=progress, **options)
+    # The children are in sessions of their own, so only an orderly exit ends them.
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        with progress_line() as progress:
+            return examine(progress=progress, **options)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 def show_verdict(report: dict[str, Any], fetched: bool = False) -> int:
