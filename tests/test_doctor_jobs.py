@@ -89,9 +89,16 @@ def test_progress_shows_on_a_terminal_and_is_wiped(machine):
 def test_a_failure_outside_cuda_is_shown_as_that(machine):
     report = with_torch(machine, "raise ValueError('bad dtype in /opt/cuda-env/x.py')").doctor()
     assert report["sound"] and codes(report, "warning") == ["import-failed"]
-    assert report["verdict"].startswith("No CUDA fault was found, but torch cannot be imported.")
+    assert report["verdict"].startswith("No CUDA fault was found, but torch fails for another reason.")
     assert package(report, "torch")["outcome"] == "fails" and report["checks"]["import torch"] == "failed"
     assert "Sound" not in machine.cli("doctor").stdout + machine.cli("fix").stdout
+
+
+def test_a_broken_package_is_told_from_a_job_that_does_not_suit_it(machine):
+    on_a_gpu(with_torch(machine, "import os\nif 'BROKEN' in os.environ: arange = lambda *a, **k: os.absent"))
+    unsuited, broken = machine.doctor(), machine.doctor(BROKEN=1)
+    assert package(unsuited, "torch")["outcome"] == "not-tested" and codes(unsuited, "warning") == []
+    assert broken["sound"] and package(broken, "torch")["outcome"] == "fails" and "another reason" in broken["verdict"]
 
 
 def test_a_crash_is_a_finding_and_fails_fix(machine):

@@ -41,7 +41,8 @@ def report(timed):
 
 def jobs_that_run(report):
     rows = {consumer["name"]: jobs.JOBS.get(row_of(consumer)) for consumer in report["consumers"]}
-    return {name: job for name, job in rows.items() if job and job.run}
+    broken = [finding["facts"]["consumer"] for finding in report["findings"] if "outside_cuda" in finding["facts"]]
+    return {name: job for name, job in rows.items() if job and job.run and name not in broken}
 
 
 def test_each_installed_package_runs_its_job(report):

@@ -96,7 +96,7 @@ def test_a_bad_python_is_named(machine, text, complaint):
 def test_a_tools_environment_examines_the_active_one(machine, other):
     def chosen(**variables):
         report = json.loads(machine.cli("doctor", "--quick", "--json", **variables).stdout)
-        return report["python"]["prefix"] == str(other.prefix), report["chosen_by"]
+        return report["python"]["prefix"] == "~/my project's/env", report["chosen_by"]
 
     assert chosen(VIRTUAL_ENV=other.prefix) == (False, None)
     (machine.prefix / "pipx_metadata.json").write_text("{}")

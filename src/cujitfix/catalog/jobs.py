@@ -54,9 +54,11 @@ _CUPY = Job(
     rehearsal="""
 from cupy._core import core
 from cupy.cuda import compiler
-compiler._preprocess(KERNEL, (), "75", "nvrtc")  # any CUDA knows it, and CuPy falls back to PTX for a newer GPU
-options = core.assemble_cupy_compiler_options(())
-compiler._preprocess("#include <cupy/carray.cuh>\\n#include <cuda_fp16.h>\\n" + KERNEL, options, "75", "nvrtc")
+def compile_only(source, options, *_, **__):
+    options += getattr(compiler, "_get_extra_include_dir_opts", tuple)()
+    compiler._preprocess(source, options, "75", "nvrtc")  # to PTX, for an architecture that any CUDA knows
+compiler._compile_module_with_cache = compile_only
+core.compile_with_cache("#include <cuda_fp16.h>\\n" + KERNEL)
 """,
     # Half precision, which takes CUDA's headers.
     run="""
@@ -140,6 +142,8 @@ if "driver" in HAS:
     CudaUtils()
 """,
     run="""
+from triton.backends.nvidia.driver import CudaUtils
+CudaUtils()  # this much can be tested without PyTorch
 import torch
 out = torch.empty(4, dtype=torch.int32, device="cuda")
 f[(1,)](out)

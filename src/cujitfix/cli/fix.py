@@ -2,12 +2,11 @@
 
 import argparse
 import os
-import sys
 
 from cujitfix import store
 from cujitfix.catalog.packages import Package
-from cujitfix.cli.doctor import show_verdict
-from cujitfix.cli.output import BOLD, say
+from cujitfix.cli.doctor import examine_with_progress, show_verdict
+from cujitfix.cli.output import BOLD, can_ask, say
 from cujitfix.doctor.examination import examine
 from cujitfix.releases import Version
 from cujitfix.repair.fetch import fetch
@@ -36,7 +35,7 @@ def _clear(everything: bool) -> int:
 
 
 def _agreed() -> bool:
-    if not (sys.stdin and sys.stdin.isatty()):
+    if not can_ask():
         say("Nothing was changed: there is no terminal to ask on. Pass --yes to go ahead.")
         return False
     try:
@@ -68,7 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
         return _clear(arguments.clear == "all")
     wanted = examine(prove=False, wishes={"headers": arguments.headers}, cuda=arguments.cuda).get("repair", [])
     if not wanted:
-        report = examine(cuda=arguments.cuda)
+        report = examine_with_progress(cuda=arguments.cuda)
         say(
             "Nothing needs fetching."
             if report["sound"]
@@ -94,6 +93,6 @@ def run(arguments: argparse.Namespace) -> int:
     if not arguments.yes and not _agreed():
         return 1
     _install(wanted, arguments.wheels)
-    status = show_verdict(examine(cuda=arguments.cuda))
+    status = show_verdict(examine_with_progress(cuda=arguments.cuda), fetched=True)
     say("Programs get these libraries through `import cujitfix`, the hook or `cujitfix run`.")
     return status

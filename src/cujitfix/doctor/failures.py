@@ -1,7 +1,7 @@
 """Reads one run of a package's job: how far it got, and whose fault it is that it got no further."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cujitfix.diagnosis.causes import CURE
 from cujitfix.diagnosis.explanation import explain
@@ -10,9 +10,7 @@ from cujitfix.doctor.trials import IMPORT, REHEARSAL, RUN, Attempt, is_busy
 from cujitfix.findings import ERROR, WARNING, Finding
 
 _DOING = {IMPORT: "while it was imported", REHEARSAL: "before it needed a GPU", RUN: "while it ran on the GPU"}
-# Python's own complaints. Past the import, they mean that the job was written for another version of the package.
 _NOT_CUDAS = ("AttributeError", "ModuleNotFoundError", "NameError", "SyntaxError", "TypeError")
-_CAUGHT_IN_PASSING = ("AttributeError", "KeyError", "StopIteration")
 _CUDA_WORD = re.compile(r"(?i)cuda|cublas|cudnn|cufft|curand|cusolver|cusparse|nccl|nvrtc|nvjitlink|nvvm|nvcc|ptx")
 _FOLDERS = re.compile(r"\S*[/\\]")
 _NO_DEVICE = re.compile(
@@ -34,9 +32,16 @@ class Result(NamedTuple):
         return not (self.untested or self.finding)
 
 
-def _one_line(cause: dict[str, str]) -> str:
+def _one_line(cause: dict[str, Any]) -> str:
     line = next((line for line in cause["text"].splitlines() if any(map(str.isalpha, line))), "").strip()
+    line = re.sub(r"^\S*[/\\]", "", line)  # a compiler's message begins with a long path
     return f"{cause['type']}: {line[:300]}".removesuffix(": ")
+
+
+def _most_telling(causes: list[dict[str, Any]]) -> dict[str, Any] | None:
+    """The last exception, unless it only wraps another, as the ImportErrors that are full of general advice do."""
+    telling = [cause for cause in causes if cause["text"] and cause["type"] != "ImportError"]
+    return telling[-1] if telling else next(iter(causes), None)
 
 
 def _explained(attempt: Attempt, child: Child) -> Finding | None:
@@ -51,54 +56,71 @@ def _explained(attempt: Attempt, child: Child) -> Finding | None:
     return best._replace(fix=fix, severity=ERROR)
 
 
-def _is_pythons(cause: dict[str, str]) -> bool:
-    return cause["type"] in _NOT_CUDAS or cause["text"].startswith("cannot import name")
+def _is_pythons(cause: dict[str, Any]) -> bool:
+    is_python = cause["type"] in _NOT_CUDAS or cause["text"].startswith("cannot import name")
+    return is_python and "undefined symbol" not in cause["text"]  # as ctypes says of a library of the wrong version
+
+
+def _wants_a_gpu(attempt: Attempt, child: Child, finding: Finding | None) -> bool:
+    if child.status is None:
+        return False
+    if _NO_DEVICE.search(attempt.text):
+        return True
+    if finding and finding.certain and "driver" not in finding.summary:
+        return False  # packages grumble about the driver, and then fail for another reason
+    text = f"{child.output}\n{attempt.text}"
+    return bool(_NO_DEVICE.search(text) or _NO_WHOLE_DRIVER.search(text))
+
+
+def _outside_cuda(name: str, stage: str, said: str) -> Finding:
+    code, how = ("import-failed", "cannot be imported") if stage == IMPORT else ("job-failed", "fails")
+    summary = f"{name} {how}, for a reason outside CUDA: {said}"
+    fix = "Repair that package or what it depends on. cujitfix cannot test it until then."
+    return Finding(code, summary, fix, {"outside_cuda": True}, severity=WARNING)
+
+
+def _crash(name: str, stage: str, child: Child) -> Finding:
+    summary = f"{name} {child.fate} {_DOING[stage]}.{child.last_words}"
+    slow = "If this machine is only slow, pass a longer --timeout to `cujitfix doctor`. If not, reinstall"
+    fix = f"{slow if child.status is None else 'Reinstall'} {name}, and see whether nvidia-smi works."
+    return Finding("probe-crashed", summary, fix, {"step": f"{stage} {name}", "status": child.status})
+
+
+def _blame(attempt: Attempt, child: Child, stage: str, cause: dict[str, Any] | None, no_gpu: str) -> Finding | str:
+    """The package's fault, or else why it could not be tested. With no `cause` it crashed or hung."""
+    name, said = attempt.trial.name, _one_line(cause) if cause else ""
+    if cause and _is_pythons(cause):
+        if stage != IMPORT and cause["in_script"]:  # it was written for another version, or needs another package
+            return f"its job cannot be used here ({said})"
+        return _outside_cuda(name, stage, said)
+    if not no_gpu and is_busy(attempt.text):
+        return "the GPU is full, or in use by another program"
+    finding = _explained(attempt, child)
+    if no_gpu and _wants_a_gpu(attempt, child, finding):
+        return no_gpu
+    if finding and (cause or (finding.certain and child.status is not None)):
+        return finding._replace(summary=f"{name} fails: {finding.summary}")
+    if cause is None:
+        return _crash(name, stage, child)
+    if stage == IMPORT and not _CUDA_WORD.search(_FOLDERS.sub("", cause["text"])):
+        return _outside_cuda(name, stage, said)
+    if stage == REHEARSAL and no_gpu:  # it may only have wanted a GPU after all
+        return f"{no_gpu}, and it stopped at {said}"
+    fix = f"cujitfix does not know why {name} fails. Give this report to its makers."
+    return Finding("job-failed", f"{name} failed {_DOING[stage]}: {said}", fix, {})
 
 
 def read_attempt(attempt: Attempt, no_gpu: str) -> Result:
     """`no_gpu` is why nothing can run on a GPU here, if so."""
-    child, name, causes = attempt.child, attempt.trial.name, attempt.causes
-    if child is None:
+    if (child := attempt.child) is None:
         return Result(untested="its job could not be started, for want of memory or of a temporary folder")
     stage = child.last("begin", IMPORT)
     if attempt.passed:
         return Result(stage)
-    # The first exception is the cause, unless the package had caught it as a matter of course.
-    telling = [cause for cause in causes if cause["text"] and cause["type"] not in _CAUGHT_IN_PASSING] or causes[-1:]
-    said = _one_line(telling[0]) if causes else child.last_words.partition(": ")[2]
+    cause = _most_telling(attempt.causes)
+    said = _one_line(cause) if cause else child.last_words.partition(": ")[2]
     result = Result("" if stage == IMPORT else IMPORT, said=said)
-
-    def failed(finding: Finding) -> Result:
-        return result._replace(finding=finding._replace(facts={**finding.facts, "consumer": name, "said": said}))
-
-    outside = Finding(
-        "import-failed",
-        f"{name} cannot be imported, for a reason outside CUDA: {said}",
-        "Repair that package or what it depends on. cujitfix cannot test it until then.",
-        {},
-        severity=WARNING,
-    )
-    if causes and all(_is_pythons(cause) for cause in (telling[0], causes[-1])) and "undefined symbol" not in said:
-        return failed(outside) if stage == IMPORT else result._replace(untested=f"its job does not suit it ({said})")
-    if not no_gpu and is_busy(attempt.text):
-        return result._replace(untested="the GPU is full, or in use by another program")
-    finding = _explained(attempt, child)
-    if no_gpu and child.status is not None:
-        text = f"{child.output}\n{attempt.text}"
-        other = finding and finding.certain and not finding.code.startswith("driver-")
-        other = other and not re.search(r"libcuda\.|nvcuda", str(finding and finding.facts.get("file")))
-        if not other and (_NO_DEVICE.search(text) or _NO_WHOLE_DRIVER.search(text)):
-            return result._replace(untested=no_gpu)
-    if finding and (causes or (finding.certain and child.status is not None)):
-        return failed(finding._replace(summary=f"{name} fails: {finding.summary}"))
-    if not causes:
-        summary = f"{name} {child.fate} {_DOING[stage]}.{child.last_words}"
-        slow = "If this machine is only slow, pass a longer --timeout to `cujitfix doctor`. If not, reinstall"
-        fix = f"{slow if child.status is None else 'Reinstall'} {name}, and see whether nvidia-smi works."
-        return failed(Finding("probe-crashed", summary, fix, {"step": f"{stage} {name}", "status": child.status}))
-    if stage == IMPORT and not _CUDA_WORD.search(_FOLDERS.sub("", telling[0]["text"])):
-        return failed(outside)
-    if stage == REHEARSAL and no_gpu:  # it may only have wanted a GPU after all
-        return result._replace(untested=f"{no_gpu}, and it stopped at: {said}")
-    fix = f"cujitfix does not know why {name} fails. Give this report to its makers."
-    return failed(Finding("job-failed", f"{name} failed {_DOING[stage]}: {said}", fix, {}))
+    blame = _blame(attempt, child, stage, cause, no_gpu)
+    if isinstance(blame, str):
+        return result._replace(untested=blame)
+    return result._replace(finding=blame._replace(facts={**blame.facts, "consumer": attempt.trial.name, "said": said}))

@@ -5,6 +5,7 @@ import json
 import os
 import runpy
 import sys
+import traceback
 from typing import Any
 
 _MAX_CAUSES, _MAX_LETTERS = 10, 20_000
@@ -15,11 +16,13 @@ class WrongNumbers(Exception):
     pass
 
 
-def _causes(error: BaseException | None) -> list[dict[str, Any]]:
+def _causes(error: BaseException | None, script: str) -> list[dict[str, Any]]:
     """The exception and those behind it, the earliest first."""
     causes: list[dict[str, Any]] = []
     while error is not None and len(causes) < _MAX_CAUSES:
-        causes.insert(0, {"type": type(error).__name__, "text": str(error)[:_MAX_LETTERS]})
+        files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
+        text = str(error)[:_MAX_LETTERS]
+        causes.insert(0, {"type": type(error).__name__, "text": text, "in_script": files[-1:] == [script]})
         error = error.__cause__ or error.__context__
     return causes
 
@@ -41,6 +44,6 @@ def main(options: dict[str, Any]) -> None:
     try:
         runpy.run_path(options["script"], options["names"] | {"tell": tell, "expect": expect}, "__main__")
     except BaseException as error:
-        tell(raised=_causes(error))
+        tell(raised=_causes(error, options["script"]))
     tell(finished=True)
     os._exit(0)  # tearing CUDA down is slow, and proves nothing

@@ -89,4 +89,4 @@ def judge(
 
 def _is_news(failure: Finding, cause: Finding | None, known: list[Finding]) -> bool:
     """A failure that has a known cause is not told twice, but one outside CUDA will outlast the cure."""
-    return failure not in known and (failure is cause or failure.code == "import-failed")
+    return failure not in known and (failure is cause or "outside_cuda" in failure.facts)

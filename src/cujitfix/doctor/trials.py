@@ -52,7 +52,7 @@ class Attempt:
         self.child: Child | None = None
 
     @property
-    def causes(self) -> list[dict[str, str]]:
+    def causes(self) -> list[dict[str, Any]]:
         return list(self.child.last("raised", [])) if self.child else []
 
     @property

@@ -34,8 +34,8 @@ def sentence(packages: list[dict[str, Any]], findings: list[Finding], not_run: s
             return f"Not sound: {_fail(failing)}."
         return f"Not sound: {len(errors)} fault{'s remain' if len(errors) > 1 else ' remains'}."
     parts = []
-    if outside := [finding.facts["consumer"] for finding in findings if finding.code == "import-failed"]:
-        parts.append(f"No CUDA fault was found, but {_listed(outside)} cannot be imported.")
+    if outside := [finding.facts["consumer"] for finding in findings if "outside_cuda" in finding.facts]:
+        parts.append(f"No CUDA fault was found, but {_fail(outside)} for another reason.")
     if (needy := _named(packages, NEEDS_CUJITFIX)) and not hooked:
         parts.append(f"{_listed(needy)} work{'s' * (len(needy) == 1)} only under cujitfix.")
     if features := [finding.facts["feature"] for finding in findings if "feature" in finding.facts]:
