@@ -93,6 +93,14 @@ def test_a_bad_python_is_named(machine, text, complaint):
     assert (done.returncode, done.stdout) == (2, "") and complaint in done.stderr and str(path) in done.stderr
 
 
+@pytest.mark.conda
+def test_a_python_of_another_version(machine):
+    prefix = downloads.conda("python=3.10")
+    machine.install(*pair("12.8"), into=machine.folder / "wheels")
+    done = machine.cli("doctor", "--python", prefix, PYTHONPATH=machine.folder / "wheels")
+    assert "on Python 3.10." in done.stdout and "compile ok, link ok" in done.stdout, done.stdout + done.stderr
+
+
 def test_a_tools_environment_examines_the_active_one(machine, other):
     def chosen(**variables):
         report = json.loads(machine.cli("doctor", "--quick", "--json", **variables).stdout)

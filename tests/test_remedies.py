@@ -26,6 +26,7 @@ def installed_by(machine, name, tool):
     [
         ("12.8", "12.8", 120, f"torch==2.11.0 {INDEX}cu128"),
         ("12.8", "13.0", 120, f"torch==2.11.0 {INDEX}cu128"),  # its major is kept
+        ("12.8", "13.0", 121, f"torch==2.11.0 {INDEX}cu130"),  # unless its NVRTC lacks the GPU
         ("12.8", "12.8", 61, f"torch==2.11.0 {INDEX}cu126"),
         ("13.0", "12.4", 89, f"torch==2.11.0 {INDEX}cu126"),
         ("13.0", "12.8", 120, f"torch==2.11.0 {INDEX}cu128"),

@@ -12,6 +12,7 @@ class Build(NamedTuple):
     index_url: str = ""
     # The architectures of its kernels, by processor. None: it compiles them when it runs.
     kernels: dict[str, tuple[int, ...]] | None = None
+    minor: int | None = None  # of the CUDA that it brings, if it brings one
     versions: tuple[tuple[int, int], tuple[int, int]] | None = None  # the first and the last that the index has
 
 
@@ -27,7 +28,8 @@ class Family(NamedTuple):
 
 def _torch(cuda: str, x86: tuple[int, ...], arm: tuple[int, ...], first: int, last: int) -> Build:
     index = f"https://download.pytorch.org/whl/cu{cuda}"
-    return Build(int(cuda[:2]), ("torch",), index, {"x86_64": x86, "aarch64": arm}, ((2, first), (2, last)))
+    kernels = {"x86_64": x86, "aarch64": arm}
+    return Build(int(cuda[:2]), ("torch",), index, kernels, minor=int(cuda[2:]), versions=((2, first), (2, last)))
 
 
 # By the name of the consumer's row. PyTorch's figures are from its release notes and torch/cuda/__init__.py.

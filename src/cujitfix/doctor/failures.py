@@ -10,7 +10,7 @@ from cujitfix.doctor.trials import IMPORT, REHEARSAL, RUN, Attempt, is_busy
 from cujitfix.findings import ERROR, WARNING, Finding
 
 _DOING = {IMPORT: "while it was imported", REHEARSAL: "before it needed a GPU", RUN: "while it ran on the GPU"}
-_NOT_CUDAS = ("AttributeError", "ModuleNotFoundError", "NameError", "SyntaxError", "TypeError")
+_NOT_CUDAS = ("ModuleNotFoundError", "NameError", "SyntaxError", "TypeError")
 _CUDA_WORD = re.compile(r"(?i)cuda|cublas|cudnn|cufft|curand|cusolver|cusparse|nccl|nvrtc|nvjitlink|nvvm|nvcc|ptx")
 _FOLDERS = re.compile(r"\S*[/\\]")
 _NO_DEVICE = re.compile(
@@ -57,8 +57,9 @@ def _explained(attempt: Attempt, child: Child) -> Finding | None:
 
 
 def _is_pythons(cause: dict[str, Any]) -> bool:
-    is_python = cause["type"] in _NOT_CUDAS or cause["text"].startswith("cannot import name")
-    return is_python and "undefined symbol" not in cause["text"]  # as ctypes says of a library of the wrong version
+    if cause["type"] == "AttributeError":  # ctypes and others raise it for a library that is wrong or missing
+        return not re.search(r"undefined symbol|not found|load", cause["text"]) or "no attribute" in cause["text"]
+    return cause["type"] in _NOT_CUDAS or cause["text"].startswith("cannot import name")
 
 
 def _wants_a_gpu(attempt: Attempt, child: Child, finding: Finding | None) -> bool:

@@ -1,6 +1,7 @@
 """What a report shows, and in which words. The terminal and the notebook both draw this."""
 
 import os
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from cujitfix.findings import ERROR, NOTE, WARNING
 from cujitfix.resolver.plan import CHOSEN
 
 GOOD = "good"
+_PLACE = re.compile(r" \([\w-]+: [^()]*[/\\][^()]*\)")  # as in "NVRTC 12.4 (wheel: PATH)". The finding has it
 _OUTCOMES = {
     WORKS: ("works", GOOD),
     NEEDS_CUJITFIX: ("needs cujitfix", WARNING),
@@ -42,7 +44,7 @@ def package_rows(report: dict[str, Any]) -> Iterator[Row]:
         text = package["detail"]
         if package["outcome"] == FAILS:  # the row has named it already
             names = f"{package['name']} {package['version']} will fail: ", f"{package['name']} fails: "
-            text = text.removeprefix(names[0]).removeprefix(names[1])
+            text = _PLACE.sub("", text.removeprefix(names[0]).removeprefix(names[1]))
         if package["said"] and package["said"] not in text:
             text += f"\n{'It' if package['outcome'] == FAILS else 'Without cujitfix it'} says: {package['said']}"
         yield Row(f"{package['name']} {package['version']}".strip(), state, text, tone)
@@ -56,7 +58,10 @@ def _library_rows(report: dict[str, Any]) -> Iterator[Row]:
     prefix = report["python"]["prefix"]
 
     def short(path: str) -> str:
-        return "$ENV" + path.removeprefix(prefix) if path.startswith(prefix + os.sep) else path
+        if not path.startswith(prefix + os.sep):
+            return path
+        _, site, inside = path.partition(f"{os.sep}site-packages{os.sep}")
+        return os.path.join("$ENV", "...", inside) if site else "$ENV" + path.removeprefix(prefix)
 
     beside = {os.path.dirname(copy["path"]) for copy in report["libraries"] if copy["kind"] == NVRTC}
     for kind, part in PARTS.items():

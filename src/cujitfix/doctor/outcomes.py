@@ -26,8 +26,8 @@ def _missing_kernels(trial: Trial, gpus: Sequence[dict[str, str]]) -> Iterator[F
 def _cause(trial: Trial, result: Result, known: list[Finding]) -> Finding | None:
     """Why the package fails. What the look found comes first, since it knows the cure."""
     own = [finding for finding in known if finding.facts.get("consumer") == trial.name]
-    if error := next((finding for finding in own if finding.severity == ERROR), None):
-        return error
+    if errors := [finding for finding in own if finding.severity == ERROR]:
+        return min(errors, key=lambda error: error.code != "no-kernel-image")  # nothing runs without them
     if (failure := result.finding) is None or failure.severity != ERROR:
         return failure
     for finding in known:

@@ -13,7 +13,7 @@ from cujitfix.findings import ERROR, Finding
 from cujitfix.releases import Version
 from cujitfix.repair import remedies
 
-_OWN_COMMAND = re.compile(r"`(cujitfix fix[^`]*)`")
+_OWN_COMMAND = re.compile(r"`(cujitfix fix[^`]*)`|\nRun: (.*)")
 _WRONG_BUILD = ("no-kernel-image", "driver-too-old", "arch-unsupported", "duplicate-packages")
 
 
@@ -34,10 +34,12 @@ def _other_build(finding: Finding, report: dict[str, Any]) -> Finding:
     found = remedies.other_build(family, driver.major if driver else None, archs, in_use.major if in_use else None)
     if found is None:
         return finding
-    major, line = found
+    build, line = found
+    major = build.major
     if duplicated:
         return _with_line(finding, f"Remove them all, and keep {family.title} for CUDA {major}:", line)
-    if finding.code != "no-kernel-image" and in_use and major == in_use.major:
+    newer_compiler = finding.code == "arch-unsupported" and in_use and (build.minor or 0) > in_use.minor
+    if finding.code != "no-kernel-image" and in_use and major == in_use.major and not newer_compiler:
         return finding  # it has that build already, so the compiler or the driver must change
     if finding.code == "driver-too-old":
         words, *more = finding.fix.split("\n")
@@ -63,7 +65,7 @@ def _installed_copy(file: str, report: dict[str, Any]) -> str | None:
 
 def _unseen_library(finding: Finding, report: dict[str, Any]) -> Finding:
     """For a job that missed a library which the look did not know it to need."""
-    file = os.path.basename(finding.facts["file"])
+    file = re.sub(r"(\.so\.\d+)\.\d+\.\d+$", r"\1", os.path.basename(finding.facts["file"]))  # its soname
     if not re.fullmatch(r"[\w.-]+\.(so(\.\d+)+|dll)", file) or file in (DRIVER, NVML):
         return finding
     path = _installed_copy(file, report)
@@ -76,7 +78,7 @@ def prescribe(finding: Finding, report: dict[str, Any]) -> Finding:
     if finding.code == "library-not-found" and "said" in facts and "file" in facts:
         finding = _unseen_library(finding, report)
     if (finding.severity == ERROR or "feature" in facts) and (own := _OWN_COMMAND.search(finding.fix)):
-        finding = finding._replace(facts={"command": own[1], **facts})
+        finding = finding._replace(facts={"command": own[1] or own[2], **facts})
     if finding.code == "library-mismatch":
         return _leftovers(finding)
     if "command" in finding.facts:

@@ -67,6 +67,17 @@ class Page:
             yield label + state.replace(row.state, self._paint(row.state, row.tone), 1) + first[len(margin) :]
             yield from rest
 
+    def _packages(self, rows: list[Row]) -> Iterator[str]:
+        """A table while each row fits on a line. Longer texts go beneath their rows, where there is room."""
+        table = list(self._table(rows))
+        if len(table) == len(rows):
+            yield from table
+            return
+        labels = min(_WIDEST_LABEL, max(len(row.label) for row in rows))
+        for row in rows:
+            yield f"  {printable(row.label):<{labels}}  {self._paint(row.state, row.tone)}"
+            yield from (line for part in row.text.split("\n") for line in self._wrapped(part, " " * 6, " " * 6))
+
     def _section(self, title: str, lines: Iterable[str]) -> list[str]:
         return ["", self._paint(title, HEADING), *lines]
 
@@ -82,7 +93,7 @@ class Page:
         if examined := layout.examined(report):
             yield from self._wrapped(examined, "", "  ")
         if packages := list(layout.package_rows(report)):
-            yield from self._section("Packages", self._table(packages))
+            yield from self._section("Packages", self._packages(packages))
         if report["findings"]:
             yield from self._section("Findings", self.findings(report["findings"], "  "))
         rows = list(layout.machine_rows(report)) if with_machine else [layout.own_test(report)]

@@ -56,10 +56,16 @@ def next_steps(packages: list[dict[str, Any]], findings: list[Finding], switch_o
     """Each has words, and a command or None. `switch_on` is the command that turns cujitfix on, unless it is on."""
     purposes: dict[str, list[str]] = {}
     steps: list[dict[str, Any]] = []
+    served = {item.facts.get("consumer") for item in findings if item.severity == ERROR and "command" in item.facts}
+    replaced = {item.facts.get("consumer") for item in findings if item.code == "no-kernel-image"} & served
     for finding in findings:
         command = finding.facts.get("command")
+        if finding.facts.get("consumer", "") in replaced and finding.code != "no-kernel-image":
+            continue  # its other faults go with the old build
         if finding.severity == ERROR and command:
             purposes.setdefault(command, [])
+        elif finding.facts.get("consumer", "") in served and finding.code not in RESTART_CODES:
+            continue  # one command for a package
         elif finding.severity == ERROR or finding.code in RESTART_CODES:
             steps.append({"words": finding.fix.partition("\n")[0] or finding.summary, "command": None})
     first = [{"words": "And:" if number else "Run:", "command": line} for number, line in enumerate(purposes)]

@@ -29,7 +29,8 @@ def _toned(text: str, tone: str) -> str:
 
 def _command(line: str) -> str:
     style = "white-space:pre-wrap;margin:.3em 0;padding:.4em .6em;background:#8882"
-    return f'<pre style="{style}">{_escaped(line)}</pre>'
+    lead = found[0] if (found := re.match(r"[A-Z][a-z ]*: ", line)) else ""  # as in "Or: pip install"
+    return f'{lead}<pre style="{style}">{_escaped(line.removeprefix(lead))}</pre>'
 
 
 def _table(rows: Iterable[Row]) -> str:
@@ -38,7 +39,8 @@ def _table(rows: Iterable[Row]) -> str:
         short = [_escaped(row.label), *([_toned(row.state, row.tone)] if row.state else [])]
         cells = "".join(f'<td style="{_CELL};white-space:nowrap">{cell}</td>' for cell in short)
         lines.append(f'<tr>{cells}<td colspan="{3 - len(short)}" style="{_CELL}">{_prose(row.text)}</td></tr>')
-    return f'<table style="margin:.3em 0;border-collapse:collapse;table-layout:auto">{"".join(lines)}</table>'
+    style = "margin:.3em 0;border-collapse:collapse;table-layout:auto;color:inherit;font-size:inherit"
+    return f'<table style="{style}">{"".join(lines)}</table>'
 
 
 def _finding(finding: Finding) -> str:

@@ -70,8 +70,15 @@ def _runs_on(build: Build, arch: int, tool: str) -> bool:
     return any(kernel <= arch and kernel // 10 == arch // 10 for kernel in build.kernels[processor])
 
 
-def other_build(family: Family, driver: int | None, archs: Sequence[int], major: int | None) -> tuple[int, str] | None:
-    """The CUDA major of a build that suits this driver's major and these GPUs, and the line that changes to it.
+def _compiles_for(build: Build, archs: Sequence[int]) -> bool:
+    """Kernels for sm_120 run on sm_121, but the NVRTC that comes with them may not know it."""
+    return build.minor is None or RELEASES[Version((build.major, build.minor))].archs.issuperset(archs)
+
+
+def other_build(
+    family: Family, driver: int | None, archs: Sequence[int], major: int | None
+) -> tuple[Build, str] | None:
+    """A build that suits this driver's major and these GPUs, and the line that changes to it.
 
     `major` is kept if it can be, since the environment's other packages use it.
     """
@@ -87,12 +94,12 @@ def other_build(family: Family, driver: int | None, archs: Sequence[int], major:
     ]
     if not fitting:
         return None
-    build = min(fitting, key=lambda build: build.major != major)
+    build = min(fitting, key=lambda build: (not _compiles_for(build, archs), build.major != major))
     if tool == installer.CONDA:
         release = max(release for release in RELEASES if release.major == build.major)
         # Within the newest major, the solver picks a release that the package was built for.
         cuda = build.major if release == max(RELEASES) else release
-        return build.major, _one_line(_conda(family.conda, f"cuda-version={cuda}"))
+        return build, _one_line(_conda(family.conda, f"cuda-version={cuda}"))
     wanted = list(build.install)
     version = installed[members[0]].version.partition("+")[0]
     if build.versions and build.versions[0] <= (Version.parse(version) or ())[:2] <= build.versions[1]:
@@ -107,9 +114,7 @@ def other_build(family: Family, driver: int | None, archs: Sequence[int], major:
         if (wheel := _WHEEL_OF_A_MAJOR.fullmatch(name)) and int(wheel[2]) != build.major and build.kernels
     )
     index = ["--index-url", build.index_url] if build.index_url else []
-    return build.major, _one_line(
-        _pip(tool, "uninstall", *leaving), _pip(tool, "install", *wanted, *companions, *index)
-    )
+    return build, _one_line(_pip(tool, "uninstall", *leaving), _pip(tool, "install", *wanted, *companions, *index))
 
 
 def _is_nvidias(name: str) -> bool:
