@@ -105,7 +105,7 @@ def _blame(attempt: Attempt, child: Child, stage: str, cause: dict[str, Any] | N
         return _crash(name, stage, child)
     if stage == IMPORT and not _CUDA_WORD.search(_FOLDERS.sub("", cause["text"])):
         return _outside_cuda(name, stage, said)
-    if stage == REHEARSAL and no_gpu:  # it may only have wanted a GPU after all
+    if stage == REHEARSAL and no_gpu and "Compil" not in cause["type"]:  # it may only have wanted a GPU after all
         return f"{no_gpu}, and it stopped at {said}"
     fix = f"cujitfix does not know why {name} fails. Give this report to its makers."
     return Finding("job-failed", f"{name} failed {_DOING[stage]}: {said}", fix, {})

@@ -1,0 +1,32 @@
+"""The doctor's jobs and `--python` on Windows, under Wine."""
+
+import json
+
+import pytest
+
+from support.downloads import NUMPY, pair
+from support.wine import WindowsMachine, Wine, windows_path
+
+pytestmark = [pytest.mark.wine, pytest.mark.xdist_group("wine")]
+
+
+@pytest.fixture
+def windows(tmp_path):
+    (tmp_path / "wine").mkdir()
+    wine = Wine(tmp_path / "wine")
+    machine = WindowsMachine(wine, tmp_path)
+    yield machine
+    machine.tidy()
+    wine.stop()
+
+
+def test_a_job_runs_bare_and_cured_in_the_python_that_is_named(windows, tmp_path):
+    windows.site = tmp_path / "plain"  # NVRTC cannot open CuPy's headers under a name outside the code page
+    windows.variables["PYTHONPATH"] = windows_path(windows.site)
+    windows.install("cupy-cuda13x==13.6.0", "fastrlock", NUMPY, *pair("13.1"), "nvidia-cuda-runtime==13.1.80")
+    done = windows.cli("doctor", "--json", "--python", windows_path(windows.prefix))
+    report = json.loads(done.stdout)
+    (cupy,) = report["packages"]
+    assert (cupy["outcome"], cupy["reached"]) == ("needs-cujitfix", "rehearsal"), cupy["detail"]
+    assert "nvrtc64_130_0.dll" in cupy["said"] and report["chosen_by"] == "--python"
+    assert report["next"][0]["command"].startswith("& '") and " hook --python '" in report["next"][0]["command"]
