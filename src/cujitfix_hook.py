@@ -1,33 +1,45 @@
 """Importing this module activates cujitfix just before the first CUDA package is imported.
 
-It runs at the start of every Python process that has the hook, so it imports nothing and stays small.
+It runs at the start of every Python process that has the hook, so it imports nothing new and stays small.
 """
 
+import _imp
+import os
 import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
-    from types import ModuleType
+    from types import FrameType, ModuleType
     from typing import Any
 
-# Any top-level module with "madrona" in its name counts too.
-CONSUMER_MODULES = {
-    "cuda.bindings",
-    "cuda.core",
-    "cuda.pathfinder",
-    "cupy",
-    "cupy_backends",
-    "jax",
-    "jaxlib",
-    "numba.cuda",
-    "numba_cuda",
-    "nvmath",
-    "torch",
-    "warp",
-}
-# What cujitfix, once active, has to do just before a module is imported.
-listeners: "dict[str, Callable[[str], object]]" = {}
+    Afterwards = Callable[[], None] | None
+
+# Those of catalog/consumers.py, which is too slow to read here. Any module with "madrona" in its name counts too.
+CONSUMER_MODULES = set(
+    """
+    bitsandbytes ctranslate2 cuda.bindings cuda.core cuda.pathfinder cupy cupy_backends deep_gemm flashinfer jax jaxlib
+    numba.cuda numba_cuda nvmath onnxruntime pycuda taichi tensorflow tilelang tinygrad torch triton warp
+    """.split()
+)
+# What the loader says when it misses one of CUDA's libraries. Windows names none.
+_ABOUT_CUDA = ("libcu", "libnv", "libnccl", "DLL load failed")
+# What cujitfix, once active, does just before a module is imported. Each may give something to do afterwards.
+listeners: "dict[str, Callable[[str], Afterwards]]" = {}
+# What it does for an extension module that fails to load.
+serve_extension: "Callable[[str, str], bool] | None" = None
+
+
+def _has_additions() -> bool:
+    """Whether `fix --add` has named a library for this environment. store/writing.py leaves the marker."""
+    _Finder.unchecked = False
+    default = os.environ.get("LOCALAPPDATA" if os.name == "nt" else "XDG_DATA_HOME") or "~/.local/share"
+    own = os.environ.get("CUJITFIX_HOME", "").strip("\"' ") or os.path.join(default, "cujitfix")
+    if os.path.exists(os.path.join(sys.prefix, "share/cujitfix/store/v1/added/shared")):
+        return True
+    folder = os.path.join(os.path.expanduser(own), "store/v1/added")
+    name = os.path.isdir(folder) and os.path.realpath(sys.prefix).replace(os.sep, "%").replace(":", "")[-200:]
+    return bool(name and os.path.exists(os.path.join(folder, name)))
 
 
 def _activate() -> None:
@@ -40,43 +52,63 @@ def _activate() -> None:
         _Finder.waiting = False
 
 
-def _stand_in(loader: "Any") -> "Any":
-    """A loader that activates first. Merely looking a package up, as many libraries do, must activate nothing."""
+class _StandIn:
+    """A loader that lets cujitfix go first, and then gives way to the real one."""
 
-    class Loader:
-        def __getattr__(self, name: str) -> "Any":
-            return getattr(loader, name)
+    def __init__(self, loader: "Any") -> None:
+        self._loader = loader
+        self._afterwards: Afterwards = None
+        self._imported_spec: Any = None
 
-        def create_module(self, spec: "Any") -> "Any":
-            was_imported = spec.name in sys.modules
-            _activate()
-            if spec.name in listeners:
-                listeners.pop(spec.name)(spec.name)
-            if not was_imported and spec.name in sys.modules:  # cujitfix imported it, to steer it
-                self._imported_spec = sys.modules[spec.name].__spec__
-                return sys.modules[spec.name]
-            if spec.loader is self:
-                spec.loader = loader
-            return loader.create_module(spec)
+    def __getattr__(self, name: str) -> "Any":
+        return getattr(vars(self).get("_loader"), name)
 
-        def exec_module(self, module: "ModuleType") -> None:
-            if "_imported_spec" in vars(self):
-                module.__spec__ = self._imported_spec
-            else:
-                loader.exec_module(module)
+    def create_module(self, spec: "Any") -> "Any":
+        was_imported = spec.name in sys.modules
+        _activate()
+        if listener := listeners.get(spec.name):
+            self._afterwards = listener(spec.name)
+        if not was_imported and spec.name in sys.modules:  # cujitfix has imported it
+            self._imported_spec = sys.modules[spec.name].__spec__
+            return sys.modules[spec.name]
+        if spec.loader is self and not self._afterwards:
+            spec.loader = self._loader
+        return self._loader.create_module(spec)
 
-    return Loader()
+    def exec_module(self, module: "Any") -> None:
+        if self._imported_spec:
+            module.__spec__ = self._imported_spec
+            return
+        if module.__spec__.loader is self:
+            module.__loader__ = module.__spec__.loader = self._loader
+        try:
+            self._loader.exec_module(module)
+        finally:
+            if self._afterwards:
+                self._afterwards()
+
+
+def _is_being_imported(name: str) -> bool:
+    """Many libraries merely look a package up. They get its real spec, and nothing happens."""
+    frame: FrameType | None = sys._getframe()
+    while frame and not (frame.f_code.co_name == "_find_and_load_unlocked" and frame.f_locals.get("name") == name):
+        frame = frame.f_back
+    return frame is not None and name not in sys.modules
 
 
 class _Finder:
     # It never leaves sys.meta_path: another thread may be walking that list.
     waiting = True
+    unchecked = True  # for additions, which matter only once native code can open a library
     asking = ""  # the name that it is asking the other finders about, some of which ask back
 
     @classmethod
     def find_spec(cls, name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None) -> "Any":
-        starts = cls.waiting and (name in CONSUMER_MODULES or (not path and "madrona" in name))
-        if name == cls.asking or not (starts or name in listeners):
+        # A package that was loaded by hand, as a lazy import is, shows itself by its submodules.
+        top = name.partition(".")[0]
+        starts = cls.waiting and (name in CONSUMER_MODULES or top in CONSUMER_MODULES or "madrona" in top)
+        starts = starts or (name == "ctypes" and cls.waiting and cls.unchecked and _has_additions())
+        if name == cls.asking or not (starts or name in listeners) or not _is_being_imported(name):
             return None
         finders: list[Any] = list(sys.meta_path)
         outer, cls.asking = cls.asking, name
@@ -85,13 +117,29 @@ class _Finder:
                 spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
                 if spec is not None:
                     if hasattr(spec.loader, "create_module"):
-                        spec.loader = _stand_in(spec.loader)
+                        spec.loader = _StandIn(spec.loader)
                     return spec
             return None
         finally:
             cls.asking = outer
 
 
+def _create_dynamic(spec: "Any", *more: "Any") -> "Any":
+    """Loads an extension module as Python does. Only if that fails for want of CUDA is there more to do."""
+    if _Finder.waiting and _Finder.unchecked and spec.name not in sys.stdlib_module_names and _has_additions():
+        _activate()
+    try:
+        return _pythons_create_dynamic(spec, *more)
+    except ImportError as error:
+        if is_about_cuda := any(word in str(error) for word in _ABOUT_CUDA):
+            _activate()
+        if not (is_about_cuda and serve_extension and serve_extension(spec.name, spec.origin)):
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next  # as if we were not here
+            raise
+    return _pythons_create_dynamic(spec, *more)
+
+
 sys.meta_path.insert(0, _Finder)
-if not CONSUMER_MODULES.isdisjoint(sys.modules):
+_pythons_create_dynamic, _imp.create_dynamic = _imp.create_dynamic, _create_dynamic
+if not CONSUMER_MODULES.isdisjoint(sys.modules) or ("ctypes" in sys.modules and _has_additions()):
     _activate()

@@ -57,7 +57,7 @@ def test_a_made_up_part_and_consumer(machine, tmp_path):
     """
     assert machine.value(script) == 42
     (note,) = [finding for finding in machine.doctor()["findings"] if finding["facts"].get("consumer") == "maker"]
-    assert note["facts"]["cured"] and "cuMADE 12.1.0" in note["summary"]
+    assert note["facts"]["cured"] and "libcumade.so.12" in note["summary"]
 
 
 def test_the_hook_knows_every_consumers_modules(machine):

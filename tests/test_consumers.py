@@ -157,6 +157,7 @@ def test_a_toolkits_own_cusparse_keeps_a_linker_that_fits(machine):
 def test_no_false_warning_for_a_relative_library_path_or_a_hidden_cupy(machine):
     relative = "../" + str((machine.toolkit(nvrtc("12.4"), at="odd") / "lib64").relative_to(machine.folder))
     machine.pretend("cupy-cuda11x", "13.0").install(*CUPY_13, into=machine.folder / "first").on_loader_path(relative)
+    machine.install("nvidia-cuda-runtime-cu12==12.4.127")
     machine.variables |= {"PYTHONPATH": machine.folder / "first", "CUJITFIX_DRIVER": "12.4"}
     assert machine.value(CUPY) == machine.value(FIRST + CUPY) == "12.4" and machine.doctor()["sound"]
 

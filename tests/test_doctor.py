@@ -24,7 +24,7 @@ def compat_driver(machine):
 
 # How to break a machine; the faults that doctor must report; whether `fix` would help.
 BROKEN = {
-    "nothing": (lambda m: m.driver("12.8", 89), ["library-not-found"], True),
+    "nothing": (lambda m: m.pretend_torch("12.8").driver("12.8", 89), ["library-not-found"], True),
     "old linker": (lambda m: m.install(nvrtc("12.8"), nvjitlink("12.4")), ["linker-older-than-code"], True),
     "cusparse": (lambda m: m.install(*pair("12.4"), CUSPARSE), ["linker-too-old"], True),
     "builtins": (without_builtins, ["builtins-not-found"], True),
@@ -46,7 +46,7 @@ BROKEN = {
     "launch crashes": (lambda m: m.install(*pair("12.8")).driver("12.8", 89, load_status=-1), ["probe-crashed"], False),
     "driver crashes": (lambda m: m.driver("12.8", version_status=-1), ["probe-crashed"], False),
     "two cupys": (
-        lambda m: m.install(CUPY_13[0], *pair("12.8")).pretend("cupy", "13.0.0"),
+        lambda m: m.install(CUPY_13[0], *pair("12.9"), *HEADERS_12_9).pretend("cupy", "13.0.0"),
         ["duplicate-packages"],
         False,
     ),
@@ -55,7 +55,7 @@ BROKEN = {
         ["header-mismatch"],
         False,
     ),
-    "no nvvm": (lambda m: m.install("numba-cuda==0.30.4", *pair("12.9")), ["nvvm-not-found"], False),
+    "no nvvm": (lambda m: m.install("numba-cuda==0.30.4", *pair("12.9"), HEADERS_12_9[0]), ["nvvm-not-found"], True),
 }
 
 
@@ -68,7 +68,7 @@ def test_each_broken_machine(machine, case):
     assert all(
         list(finding) == ["code", "summary", "fix", "facts", "certain", "severity"] for finding in report["findings"]
     )
-    assert ("cujitfix fix" in json.dumps(report["findings"])) == helps == bool(report.get("repair"))
+    assert ("`cujitfix fix`" in json.dumps(report["findings"])) == helps == bool(report.get("repair"))
     assert helps or "cujitfix fix" not in machine.run("import cujitfix").stderr
 
 
@@ -101,10 +101,11 @@ def test_a_sound_machine_fits_one_screen(machine):
 
 def test_cured_faults_and_unneeded_parts_are_notes(machine):
     assert machine.install("warp-lang==1.7.0").doctor()["sound"]
-    report = machine.install(*CUPY_13, nvrtc("12.8")).doctor()
+    assert not machine.doctor()["repair"]  # nothing here needs NVRTC
+    report = machine.install(*CUPY_13, nvrtc("12.9"), *HEADERS_12_9).doctor()
     assert report["sound"] and codes(report, "note") == ["library-not-found", "no-driver"]
     cupy = report["consumers"][0]
-    assert (cupy["bare"]["nvrtc"], cupy["cujitfix"]["nvrtc"]["version"]) == (None, "12.8.93")
+    assert (cupy["bare"]["nvrtc"], cupy["cujitfix"]["nvrtc"]["version"]) == (None, "12.9.86")
 
 
 def test_it_works_when_torch_cannot_be_imported(machine):

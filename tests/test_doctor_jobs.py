@@ -15,6 +15,8 @@ from support import downloads
 from support.downloads import CUPY_13, CUPY_14, HEADERS_12_9, NUMPY, nvrtc, pair
 from support.machine import codes, merge, mock_driver
 
+FOR_FEATURES = "cujitfix fix --add cublas --add cufft --add curand --add cusparse --add cusolver"
+
 
 def package(report, name):
     return next(entry for entry in report["packages"] if entry["name"] == name)
@@ -48,9 +50,11 @@ def test_every_consumer_has_a_job_that_python_accepts():
 def test_a_healthy_package_goes_as_far_as_it_can_and_leaves_nothing(machine):
     report = machine.install(*CUPY_14, *pair("12.9"), *HEADERS_12_9).doctor()
     cupy = package(report, "cupy-cuda12x")
-    assert (cupy["outcome"], cupy["reached"], report["next"]) == ("not-tested", "rehearsal", [])
+    assert (cupy["outcome"], cupy["reached"]) == ("not-tested", "rehearsal")
+    assert [step["command"] for step in report["next"]] == [FOR_FEATURES]
     assert cupy["detail"] == "It imports and compiles, but there is no driver."
-    assert report["verdict"] == "Sound as far as tested. Nothing ran on a GPU: there is no driver."
+    assert report["verdict"].startswith("Sound as far as tested. This would fail: cupy.matmul, cupy.fft,")
+    assert report["verdict"].endswith("Nothing ran on a GPU: there is no driver.")
     assert not [*machine.cwd.iterdir(), *machine.home.glob(".[cn][uv]*"), *(machine.folder / "tmp").iterdir()]
 
 
@@ -59,10 +63,11 @@ def test_a_package_that_works_only_under_cujitfix(machine):
     cupy = package(report, "cupy-cuda12x")
     assert (cupy["outcome"], cupy["reached"]) == ("needs-cujitfix", "rehearsal") and "libnvrtc.so.12" in cupy["said"]
     assert report["sound"] and "only under cujitfix" in report["verdict"]
-    assert [step["command"] for step in report["next"]] == ["cujitfix hook install"]
+    assert [step["command"] for step in report["next"]] == ["cujitfix hook install", FOR_FEATURES]
     assert machine.cli("hook", "install").returncode == 0
     report = machine.doctor()
-    assert report["next"] == [] and package(report, "cupy-cuda12x")["outcome"] == "needs-cujitfix"
+    assert [step["command"] for step in report["next"]] == [FOR_FEATURES]
+    assert package(report, "cupy-cuda12x")["outcome"] == "needs-cujitfix"
 
 
 def test_the_verdict_and_the_command_come_first_in_80_columns(machine):

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from support import downloads
-from support.downloads import CUPY_13, CUSPARSE, HEADERS_13_0, nvjitlink, nvrtc, pair
+from support.downloads import CUPY_13, CUSPARSE, HEADERS_12_9, HEADERS_13_0, nvjitlink, nvrtc, pair
 from support.machine import Machine, codes, merge, replace
 
 BUILD = "import cujitfix; build(cujitfix, None)"
@@ -42,7 +42,7 @@ CASES = {
     "cupy alone": (
         lambda m: m.install(*CUPY_13).driver("13.0", 89),
         "import cujitfix; from cupy.cuda import compiler; compiler._preprocess('', (), '80', 'nvrtc')",
-        pair("12.9"),
+        [*pair("12.9"), *HEADERS_12_9[:2]],
     ),
     "older than the compiler": (
         lambda m: m.install(nvrtc("12.8"), nvjitlink("12.4")).driver("13.0", 89),
@@ -80,7 +80,7 @@ def test_each_case_fails_then_works(machine, wheelhouse, case):
     after = machine.run(program)
     assert (after.returncode, after.stderr) == (0, "")
     assert len(stored(machine)) == len(wheels) and listing(machine.site) == before
-    assert "cujitfix fix" not in json.dumps(machine.doctor()["findings"])
+    assert "`cujitfix fix`" not in json.dumps(machine.doctor()["findings"])
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from cujitfix.catalog import jobs
-from cujitfix.doctor.trials import row_of, script_of
+from cujitfix.doctor.trials import script_of
 
 ROOT = Path(__file__).parent.parent
 pytestmark = pytest.mark.gpu
@@ -40,7 +40,7 @@ def report(timed):
 
 
 def jobs_that_run(report):
-    rows = {consumer["name"]: jobs.JOBS.get(row_of(consumer)) for consumer in report["consumers"]}
+    rows = {consumer["name"]: jobs.JOBS.get(consumer["row"]) for consumer in report["consumers"]}
     broken = [finding["facts"]["consumer"] for finding in report["findings"] if "outside_cuda" in finding["facts"]]
     return {name: job for name, job in rows.items() if job and job.run and name not in broken}
 

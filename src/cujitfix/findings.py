@@ -19,7 +19,13 @@ class Finding(NamedTuple):
     def __str__(self) -> str:
         guess = "" if self.certain else "(a guess) "
         fix = "\n  Fix: " + self.fix.replace("\n", "\n       ") if self.fix else ""
-        return f"[{self.code}] {guess}{self.summary}{fix}"
+        return printable(f"[{self.code}] {guess}{self.summary}{fix}")
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out: a folder's name must not be able to drive the terminal."""
+    controls = (code for code in (*range(0x20), *range(0x7F, 0xA0)) if chr(code) not in "\t\n")
+    return text.translate({code: repr(chr(code))[1:-1] for code in controls})
 
 
 def distinct(findings: Iterable[Finding]) -> list[Finding]:

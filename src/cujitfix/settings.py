@@ -23,6 +23,7 @@ class Settings(Record):
     arch: Arch | None
     cache_bytes: int
     problems: tuple[Finding, ...]
+    shared_only: bool = False  # plan as for another user, who lacks this one's store
 
 
 def unquote(text: str) -> str:

@@ -1,17 +1,21 @@
 """What `import cujitfix` does, once in a process: plan, preload, bridge, and warn if a consumer will fail."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 from cujitfix.activation import exceptions, loader
 from cujitfix.activation.planning import survey
-from cujitfix.findings import Finding
-from cujitfix.inventory import with_needs
-from cujitfix.resolver import faults, reasons, supply_needs
-from cujitfix.resolver.plan import Action, Bridge
+from cujitfix.catalog.rows import Consumer, Need
+from cujitfix.findings import NOTE, Finding, distinct, printable
+from cujitfix.resolver import faults, reasons
+from cujitfix.resolver.plan import Action, Bridge, Preload
 from cujitfix.resolver.survey import Survey
 from cujitfix.settings import Settings, read_settings
 from cujitfix.system.locking import process_lock
+
+if TYPE_CHECKING:
+    from cujitfix.activation.moments import Moment
 
 _MAX_ATTEMPTS = 16
 
@@ -22,7 +26,7 @@ _active: Survey | None = None
 
 def _say(text: str) -> None:
     try:
-        sys.stderr.write(f"cujitfix: {text}\n")
+        sys.stderr.write(f"cujitfix: {printable(text)}\n")
     except (AttributeError, OSError, ValueError):
         pass  # no usable standard error, as under pythonw
 
@@ -58,19 +62,87 @@ def _apply(settings: Settings) -> Survey:
     return surveyed
 
 
-def before_import(module: str) -> None:
-    """Do what the plan has for this module."""
+def _serve(find_needs: Callable[[Survey], Iterable[tuple[Consumer, Need]]]) -> "Moment | None":
+    """Never raises, except under CUJITFIX_STRICT."""
+    global _active
+    from cujitfix.activation.moments import Moment
+
     with process_lock:
-        if _active and any(need.before == module for each in _active.inventory.consumers for need in each.needs):
-            inventory = with_needs(_active.inventory, _active.settings, [module])
-            _act(action for supply in supply_needs(inventory) for action in supply.actions)
+        if _active is None:
+            return None
+        settings = _active.settings
+        moment = Moment(_active, defects, _say if settings.debug else lambda _: None)
+        try:
+            moment.begin(list(find_needs(_active)))
+            complaints = moment.complaints if _active.inventory.driver else []
+        except Exception as error:
+            complaints = [_stood_aside(error)]
+        _active = _active._replace(
+            plan=_active.plan._replace(faults=tuple(distinct((*_active.plan.faults, *moment.faults))))
+        )
+    if complaints:
+        try:
+            _complain(complaints, settings.strict)
+        except Exception:
+            moment.end()
+            raise
+    return moment
 
 
-def _watch_imports(surveyed: Survey) -> None:
-    if modules := {need.before for consumer in surveyed.inventory.consumers for need in consumer.needs}:
-        import cujitfix_hook
+def _needs_at(module: str | None) -> Callable[[Survey], Iterable[tuple[Consumer, Need]]]:
+    from cujitfix.inventory.needs import needs_of
 
-        cujitfix_hook.listeners.update(dict.fromkeys(modules, before_import))
+    return lambda surveyed: needs_of(surveyed.inventory, [module])
+
+
+def before_import(module: str) -> Callable[[], None] | None:
+    """Do what the plan has for this module. Gives what is to be done once it has been imported."""
+    for action in _active.plan.actions if _active else ():
+        if isinstance(action, Preload) and action.before == module:
+            try:
+                loader.open_copy(action.copy, action.shared)
+            except loader.LoadFailure:
+                break  # another package's copy has come in since
+    if not any(
+        need.before == module for each in (_active.inventory.consumers if _active else ()) for need in each.needs
+    ):
+        return None
+    moment = _serve(_needs_at(module))
+    return moment.end if moment and moment.has_end else None
+
+
+def serve_extension(name: str, path: str) -> bool:
+    """For an extension module that has failed to load. Tells whether it is worth another try."""
+    from cujitfix.inventory.extensions import unmet_links
+    from cujitfix.inventory.needs import need_for
+
+    package = Consumer(name.partition(".")[0], compiles=False)
+    moment = _serve(lambda _: [(package, need_for(unmet_links(path), name))])
+    return bool(moment and any(supply.actions and not supply.lacking for supply in moment.supplies))
+
+
+def _watch_imports(surveyed: Survey) -> list[Finding]:
+    """Gives the faults of consumers that came first, and that it is too late to help."""
+    import cujitfix_hook
+
+    cujitfix_hook.serve_extension = serve_extension
+    if surveyed.inventory.holdings.added:
+        _serve(_needs_at(None))
+    modules = [need.before for consumer in surveyed.inventory.consumers for need in consumer.needs]
+    too_late = []
+    for module in filter(None, dict.fromkeys([*modules, *(action.before for action in surveyed.plan.actions)])):
+        cujitfix_hook.listeners[module] = before_import
+        if module in sys.modules and module in modules and (moment := _serve(_needs_at(module))):
+            moment.end()
+            too_late += moment.too_late
+        elif module in sys.modules:
+            before_import(module)
+    return too_late
+
+
+def _stood_aside(error: Exception) -> Finding:
+    summary = f"cujitfix could not finish its work, and has stood aside: {error!r}."
+    return Finding("internal-error", summary, "Report this with the output of `cujitfix doctor`.", {})
 
 
 def _trace(surveyed: Survey) -> None:
@@ -95,7 +167,7 @@ def _complaints(surveyed: Survey) -> list[Finding]:
     problems = [
         problem
         for problem in surveyed.inventory.problems
-        if surveyed.plan.faults or (consumer_waits and problem.code == "driver-stub")
+        if problem.severity != NOTE and (surveyed.plan.faults or (consumer_waits and problem.code == "driver-stub"))
     ]
     found = [*surveyed.settings.problems, *surveyed.plan.faults, *problems]
     if not found:
@@ -136,15 +208,16 @@ def activate() -> None:
         try:
             again = _active is not None  # an import that raised is being retried
             surveyed = pin(settings)
-            if not again:
-                exceptions.install(surveyed)
-                _watch_imports(surveyed)
             if settings.debug:
                 _trace(surveyed)
-            complaints = _complaints(surveyed)
+            if not again:
+                exceptions.install(surveyed, active_survey)
+            too_late = [] if again else _watch_imports(surveyed)
+            complaints = _complaints(surveyed) + too_late
         except Exception as error:
-            summary = f"cujitfix could not finish starting up, and has stood aside: {error!r}."
-            complaints = [Finding("internal-error", summary, "Report this with the output of `cujitfix doctor`.", {})]
+            if type(error).__name__ == "ToolchainError":  # CUJITFIX_STRICT asked for it
+                raise
+            complaints = [_stood_aside(error)]
     if complaints:
         _complain(complaints, settings.strict)
 

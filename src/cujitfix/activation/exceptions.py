@@ -1,57 +1,75 @@
-"""Adds an explanation to uncaught exceptions. It only sets hooks: `diagnosis` is imported when one fires."""
+"""Adds an explanation to uncaught exceptions. `diagnosis` is imported only when there is one."""
 
+import atexit
 import sys
+from collections.abc import Callable
 from types import TracebackType
 from typing import Any
 
 from cujitfix.catalog.rows import PATHFINDER
 from cujitfix.resolver.survey import Survey
 
-# `cujitfix run` looks for this, so as not to explain a failure twice.
 HEADING = "cujitfix explains this failure:"
 
+# Here and not in closures, so that the hooks can be pickled.
+_current: list[Callable[[], Survey | None]] = []
+_earlier_hook = sys.__excepthook__
+_earlier_thread_hook: Any = None
 
-def _report(error: BaseException | None, surveyed: Survey) -> None:
+
+def _report(error: BaseException | None) -> None:
     try:
         if isinstance(error, Exception):
             from cujitfix.diagnosis.explanation import explain_uncaught
 
-            if findings := explain_uncaught(error, surveyed):
+            if findings := explain_uncaught(error, _current[0]() if _current else None):
                 print(f"\n{HEADING}", *findings, sep="\n", file=sys.stderr, flush=True)
     except Exception:
         pass  # the user's own traceback matters more
 
 
-def install(surveyed: Survey) -> None:
-    previous = sys.excepthook
+def excepthook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+    _earlier_hook(kind, error, traceback)
+    _report(error)
 
-    def excepthook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
-        previous(kind, error, traceback)
-        _report(error, surveyed)
 
-    sys.excepthook = excepthook
+def thread_excepthook(arguments: Any) -> None:
+    (_earlier_thread_hook or sys.modules["threading"].__excepthook__)(arguments)
+    _report(arguments.exc_value)
+
+
+def _at_exit() -> None:
+    """Python keeps an uncaught exception until now. A console's is there too, caught below the outermost frame."""
+    traceback = getattr(sys, "last_traceback", None)
+    if traceback and not traceback.tb_frame.f_back:
+        _report(getattr(sys, "last_value", None))
+
+
+def _after_cell(result: Any) -> None:
+    _report(getattr(result, "error_in_exec", None))
+
+
+def install(surveyed: Survey, current: Callable[[], Survey | None]) -> None:
+    """`current` gives the survey with the faults that have come to light since."""
+    global _earlier_hook, _earlier_thread_hook
+    _current.append(current)
+    # Embedded consoles show their own tracebacks only while sys.excepthook is Python's.
+    if sys.excepthook is sys.__excepthook__ and not (hasattr(sys, "ps1") or sys.flags.inspect):
+        atexit.register(_at_exit)
+    else:
+        _earlier_hook, sys.excepthook = sys.excepthook, excepthook
 
     # Importing threading costs a millisecond. Any consumer but the ever-present cuda-bindings would pay it anyway.
-    if "threading" in sys.modules or any(
-        each.compiles or each.finds != PATHFINDER for each in surveyed.inventory.consumers
-    ):
+    consumers = surveyed.inventory.consumers
+    if "threading" in sys.modules or any(each.compiles or each.finds != PATHFINDER for each in consumers):
         import threading
 
-        previous_in_thread = threading.excepthook
-
-        def thread_excepthook(arguments: threading.ExceptHookArgs) -> None:
-            previous_in_thread(arguments)
-            _report(arguments.exc_value, surveyed)
-
-        threading.excepthook = thread_excepthook
-
-    def after_cell(result: Any) -> None:
-        _report(getattr(result, "error_in_exec", None), surveyed)
+        _earlier_thread_hook, threading.excepthook = threading.excepthook, thread_excepthook
 
     if shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():
-        shell.events.register("post_run_cell", after_cell)
+        shell.events.register("post_run_cell", _after_cell)
 
-    if any(consumer.uses_mathdx for consumer in surveyed.inventory.consumers):
+    if any(consumer.uses_mathdx for consumer in consumers):
         from cujitfix.activation import mathdx_log
 
         mathdx_log.capture()

@@ -3,10 +3,10 @@
 import ctypes
 import os
 
-from cujitfix.catalog.parts import LINKER_PREFIX, NVJITLINK, NVRTC, PAIR, PARTS
+from cujitfix.catalog.parts import DRIVER, LINKER_PREFIX, NVJITLINK, NVRTC, PAIR, PARTS, UNVERSIONED_DRIVER
 from cujitfix.inventory.loaded import running_version
 from cujitfix.inventory.model import Copy
-from cujitfix.resolver.plan import Action, Bridge, Preload, Steer
+from cujitfix.resolver.plan import Action, Alias, Bridge, Preload, Steer
 from cujitfix.system import host
 from cujitfix.system.common import BinaryError
 
@@ -78,5 +78,7 @@ def carry_out(action: Action) -> None:
         open_copy(action.copy, action.shared)
     elif isinstance(action, Steer):
         _steer_pathfinder(action.copies)
-    else:
+    elif isinstance(action, Bridge):
         build_bridge(action)
+    elif isinstance(action, Alias) and not host.loaded_library(UNVERSIONED_DRIVER):
+        host.alias(UNVERSIONED_DRIVER, DRIVER)

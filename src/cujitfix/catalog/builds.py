@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from cujitfix.catalog import routes
 from cujitfix.catalog.parts import NVJITLINK, NVRTC, PARTS
 from cujitfix.catalog.rows import PATHFINDER, PROBING, Consumer, Distribution
-from cujitfix.releases import UNKNOWN
+from cujitfix.releases import UNKNOWN, Version
 from cujitfix.system import host
 from cujitfix.system.common import Binary, BinaryError, expand, leading_version, names_in, read_text
 
@@ -42,6 +42,16 @@ def _major_after(marker: str, text: str) -> int | None:
     return int(digits) if digits.isdecimal() else None
 
 
+def number_of(consumer: Consumer) -> Version:
+    return leading_version(consumer.version.encode()) or UNKNOWN
+
+
+def _assigned(name: str, *path: str) -> Version | None:
+    """The version on the first line of a Python file that has this name."""
+    line = next((line for line in read_text(*path).splitlines() if name in line), "").partition(name)[2]
+    return leading_version(line.lstrip(" =:,'\"").encode())
+
+
 def torch(row: Consumer, found: Distribution) -> Iterator[Consumer]:
     package = os.path.join(editable_folder(found) or found.site, "torch")
     line = next((line for line in read_text(package, "version.py").splitlines() if line.startswith("cuda")), "")
@@ -51,11 +61,14 @@ def torch(row: Consumer, found: Distribution) -> Iterator[Consumer]:
     folder = os.path.join(package, "lib")
     # Some builds carry an NVRTC under a hashed soname, which no preload reaches.
     self_contained = any(name.startswith("libnvrtc-") and "builtins" not in name for name in names_in(folder))
+    binary = _binary(os.path.join(folder, "libcaffe2_nvrtc.so"))
     yield row._replace(
+        search=row.search if binary.folders_first else (routes.LIBRARY_PATH, *row.search),
         major=built_for.major,
         built_for=built_for.release,
         compiles=not self_contained,
-        folders=(folder, *_binary(os.path.join(folder, "libcaffe2_nvrtc.so")).folders),
+        folders=(folder, *binary.folders),
+        carries_renamed=(NVRTC,) if self_contained else (),
     )
 
 
@@ -67,11 +80,8 @@ def cupy(row: Consumer, found: Distribution) -> Iterator[Consumer]:
             major = major or (_major_after("libcudart.so.", read_text(path)) if path.endswith(".so") else None)
     if major is None:
         return
-    if (leading_version(found.version.encode()) or UNKNOWN).major >= 14:
-        headers = (*routes.ENVIRONMENT, routes.CUDA_HOME, routes.DEFAULT_TOOLKIT)
-        row = row._replace(
-            finds=PATHFINDER, search=routes.PATHFINDER, installed_for=routes.ENVIRONMENT, headers_from=headers
-        )
+    if number_of(row) >= (14,):
+        row = row._replace(finds=PATHFINDER, search=routes.PATHFINDER, installed_for=routes.ENVIRONMENT)
     yield row._replace(major=major)
 
 
@@ -99,6 +109,23 @@ def madrona(row: Consumer, found: Distribution) -> Iterator[Consumer]:
 def jax(row: Consumer, found: Distribution) -> Iterator[Consumer]:
     if found.name.endswith("-plugin") and (major := _major_after("cuda", found.name)):
         yield row._replace(name="jax", major=major)
+
+
+def numba(row: Consumer, found: Distribution) -> Iterator[Consumer]:
+    if os.path.exists(os.path.join(found.site, "numba", "cuda", "cuda_paths.py")):  # it has its own CUDA target
+        yield row
+
+
+def tensorflow(row: Consumer, found: Distribution) -> Iterator[Consumer]:
+    package = os.path.join(found.site, "tensorflow")
+    if built_for := _assigned("cuda_version", package, "python", "platform", "build_info.py"):
+        wheels = expand(os.path.join(found.site, "nvidia"), "*/lib")  # which its RPATH reaches
+        yield row._replace(major=built_for.major, folders=tuple(wheels))
+
+
+def ctranslate2(row: Consumer, found: Distribution) -> Iterator[Consumer]:
+    if host.PROCESSOR == "x86_64":  # its other wheels have no CUDA
+        yield row._replace(major=12 if number_of(row) >= (4,) else 11)
 
 
 def cuda_library(row: Consumer, found: Distribution) -> Iterator[Consumer]:

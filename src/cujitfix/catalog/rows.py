@@ -31,6 +31,11 @@ class Part(Record):
     same_release_as: str = ""  # the part that tells its release, if neither the file nor a wheel does
     any_minor: bool = False  # it suits every release of its major
     links_to: tuple[str, ...] = ()  # the parts that must be loaded before it
+    opens: tuple[str, ...] = ()  # the parts beside it that it opens by name
+    companions: tuple[str, ...] = ()  # how the names begin of the files that go with it: for a library, its headers
+    knows_gpus: bool = False  # it compiles, and only for the GPUs of its release
+    version_call: str = ""  # a function that tells a library's version, where no name does
+    megabytes: int = 0  # about as large as its wheel gets
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -38,10 +43,16 @@ class Part(Record):
 
     @property
     def is_library(self) -> bool:
-        return self.place.endswith(("lib", "lib64"))
+        return "{}" in self.linux[0]
+
+    @property
+    def missing_code(self) -> str:
+        """Of the finding for its absence."""
+        codes = {"include": "header-not-found", "nvvm/lib64": "nvvm-not-found", "nvvm/libdevice": "nvvm-not-found"}
+        return "offline-compiler" if self.place.endswith("bin") else codes.get(self.place, "library-not-found")
 
     def wheel(self, major: int) -> str | None:
-        last = max(self.wheels, default=major)
+        last = max(self.wheels, default=99)
         return self.wheels[last].replace(f"-cu{last}", f"-cu{major}") if major > last else self.wheels.get(major)
 
     def soname(self, version: Version) -> str:
@@ -54,7 +65,12 @@ class Part(Record):
             number = "11.2" if version.major == 11 else f"{version.major}{'.0' if _WINDOWS else ''}"
         return self.files[0].format(number.replace(".", "") if _WINDOWS else number)
 
+    def majors_of(self, soname: str) -> list[int]:
+        return [major for major in MAJORS if soname in self.sonames(major)]
+
     def sonames(self, major: int | None = None) -> list[str]:
+        if not self.files:
+            return []
         if not self.numbers and not self.numbered:
             return [name.format("") for name in self.files]
         if not self.numbers:
@@ -88,12 +104,56 @@ class Distribution(Record):
     metadata: str
 
 
+# The means by which a need is met.
+PRELOAD = "preload"  # libraries that it opens by name
+PINNED = "pinned"  # the same, but it was installed for certain copies
+HOME = "home"  # a toolkit's folder, named in a variable
+FILE = "file"  # one part's path, in a variable
+DRIVER_ALIAS = "driver-alias"  # it opens the driver by its unversioned name
+DRIVER_LINK = "driver-link"  # it links with -lcuda, from a folder that is named in a variable
+
+# What the parts of a toolkit must be, besides there.
+SAME_AS_NVRTC = "same-as-nvrtc"
+KNOWS_GPU = "knows-gpu"
+REACHES_GPU = "reaches-gpu"  # it knows the GPU, or an earlier one whose PTX will do
+WITHIN_DRIVER = "within-driver"  # the driver gets its PTX
+OLDEST = "oldest"  # the consumer may not understand a release much newer than itself
+
+
+class Setting(Record):
+    """The variables that steer a consumer."""
+
+    names: tuple[str, ...] = ()
+    form: str = "{}"  # of the value
+    joiner: str = ""  # if the value goes after what the variable holds
+    lasting: bool = False  # it is read at first use. If not, it is set only during the import
+    settle: str = ""  # "module:function", which reads the variable and keeps its answer
+
+
 class Need(Record):
-    """Libraries that a consumer needs besides NVRTC and nvJitLink."""
+    """What a consumer needs besides its NVRTC and nvJitLink, and how it looks for that."""
 
     parts: tuple[str, ...]
-    before: str  # the module whose import needs them
-    search: tuple[str, ...] = routes.LOADER  # where it looks without cujitfix, in order
+    before: str | None  # the module whose import needs them
+    means: str = PRELOAD
+    search: tuple[str, ...] = routes.EXTENSION  # where it looks without cujitfix, in order
+    roots: tuple[str, ...] = ()  # for FIRST_ROOT in that search
+    setting: Setting = Setting()
+    rules: tuple[str, ...] = ()
+    feature: str = ""  # what fails without it, if the rest of the package works
+    read: Callable[["Need", "Consumer"], Iterable["Need"]] | None = None  # fills in what differs by build or by machine
+    decisive: tuple[str, ...] = ()  # a toolkit that has these is left alone. By default, all of `parts`
+    extras: tuple[str, ...] = ()  # fetched along with the parts
+    own: tuple[str, ...] = ()  # the files or toolkits that OWN stands for, in order
+    chosen_by: str = ""  # the user's variable that gave the first of `own`
+    sonames: tuple[str, ...] = ()  # where they are not the usual ones of its major
+    pins: tuple[tuple[str, str], ...] = ()  # wheels and their versions
+    major: int | None = None  # where it is not the consumer's
+    newest_major: int = 99
+    archs: range = range(1000)  # the GPUs that it is about
+    imported_by: str = ""  # it counts only when this module does the import
+    aborts: bool = False  # without it the process dies, and nothing can be explained afterwards
+    one_of: bool = False  # the package has such a need for each major, and one will do
 
 
 # How a consumer settles on a major.
@@ -112,6 +172,11 @@ class Consumer(Record):
     read: Callable[["Consumer", Distribution], Iterable["Consumer"]] | None = None  # fills in what differs by build
     version: str = ""
     row: str = ""
+    site: str = ""
+    metadata: str = ""  # its distribution's folder
+    built_like: str = ""  # the row whose CUDA release it shares
+    replaced_by: str = ""  # a row that takes over its modules
+    lends: tuple[str, ...] = ()  # how its libraries' names begin. What is linked to them gets its CUDA libraries too
     finds: str = FIXED
     major: int | None = None
     built_for: Version | None = None
@@ -125,7 +190,8 @@ class Consumer(Record):
     falls_back_to_ptx: bool = False
     linker_symbols: Version | None = None  # the __nvJitLink*_M_N that it imports
     binary: str | None = None  # the file whose linker calls can be bridged
-    headers_from: tuple[str, ...] = ()  # where it looks for CUDA's headers
+    carries: tuple[str, ...] = ()  # which of NVRTC and nvJitLink it has a copy of
+    carries_renamed: tuple[str, ...] = ()  # the same, under a soname of its own
     needs: tuple[Need, ...] = ()
     one_build: bool = False  # its distributions all install the same files
     loose: str = ""  # builds without metadata have this in their names

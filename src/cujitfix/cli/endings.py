@@ -12,7 +12,7 @@ def explain_exception(error: Exception) -> None:
     if active_survey() is None:  # or its exception hook has had its turn
         from cujitfix.diagnosis.explanation import explain_uncaught
 
-        if findings := explain_uncaught(error, None):  # type: ignore[arg-type, unused-ignore]
+        if findings := explain_uncaught(error, None):
             print(f"\n{HEADING}", *findings, sep="\n", file=sys.stderr, flush=True)
 
 

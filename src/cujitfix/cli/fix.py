@@ -2,35 +2,53 @@
 
 import argparse
 import os
+import shutil
+from typing import Any
 
 from cujitfix import store
-from cujitfix.catalog.packages import Package
+from cujitfix.catalog.layouts import HOMES
+from cujitfix.catalog.parts import GROUPS, PARTS
 from cujitfix.cli.doctor import examine_with_progress, show_verdict
 from cujitfix.cli.output import BOLD, can_ask, say
 from cujitfix.doctor.examination import examine
 from cujitfix.releases import Version
+from cujitfix.repair import conda, forward
+from cujitfix.repair.additions import addition
 from cujitfix.repair.fetch import fetch
-from cujitfix.store import writing
+from cujitfix.store import checking, writing
 from cujitfix.system import host
 from cujitfix.system.common import names_in
+from cujitfix.system.folders import home
+
+# What has been fetched can bring needs of its own, as a library does that wants a newer linker.
+_MAX_ROUNDS = 4
+_ROOM_PER_MEGABYTE = 3  # the wheel, and its files unpacked
+
+Item = dict[str, Any]
 
 
-def _list() -> int:
-    root = writing.require_root()
+def _list(shared: bool) -> int:
+    root = writing.require_root(shared)
     say(f"Store: {root}", BOLD)
     for record in writing.records(root):
-        say(record["environment"] + (" (this one)" if record["environment"] == store.this_environment() else ""))
+        say(record["environment"] + (" (this one)" if record["environment"] == store.environment_in(root) else ""))
         for entry in record["packages"]:
             say(f"  {entry['folder']}: {entry.get('reason', '')}")
+        for name in record.get("added", ()):
+            say(f"  {name} is loaded for every program")
     folder = os.path.join(root, "packages")
-    size = sum(os.path.getsize(os.path.join(parent, name)) for parent, _, names in os.walk(folder) for name in names)
+    size = sum(os.lstat(os.path.join(parent, name)).st_size for parent, _, names in os.walk(folder) for name in names)
     say(f"{len(names_in(folder))} packages, {size >> 20} MB.")
+    if not shared and os.path.isdir(store.store_root(shared=True) or ""):
+        return _list(shared=True)
     return 0
 
 
-def _clear(everything: bool) -> int:
-    with writing.locked(say) as root:
+def _clear(everything: bool, shared: bool) -> int:
+    with writing.locked(say, shared) as root:
         say(f"Removed {writing.clear(root, everything)} packages.")
+    if everything and (base := home("cache")):
+        shutil.rmtree(os.path.join(base, HOMES), ignore_errors=True)
     return 0
 
 
@@ -48,51 +66,104 @@ def _agreed() -> bool:
     return True
 
 
-def _install(wanted: list[dict[str, str]], wheels: str | None) -> None:
-    with writing.locked(say) as root:
-        added = []
-        for item in wanted:
-            package = Package(item["part"], Version.parse(item["version"]) or Version())
-            folder = writing.find_package(root, package)
-            say(f"{package.requirement} is in the store already." if folder else f"Fetching {package.requirement}...")
-            folder = folder or writing.adopt(root, fetch(package, writing.staging_folder(root), wheels), package)
-            added.append({"folder": folder, "requirement": package.requirement, "reason": item["reason"]})
-        writing.record_packages(root, added)
+def _free_megabytes(folder: str) -> int:
+    while not os.path.exists(folder) and folder != os.path.dirname(folder):
+        folder = os.path.dirname(folder)
+    return shutil.disk_usage(folder).free // 1_000_000
+
+
+def _show_plan(wanted: list[Item], root: str) -> None:
+    say(f"Plan: fetch these into {root}. Your packages stay as they are.", BOLD)
+    for item in wanted:
+        source = " from conda-forge" if item["conda"] else ""
+        size = f" (about {item['megabytes']} MB)" if item["megabytes"] else ""
+        say(f"  {item['requirement']}{source}{size}\n    because: {item['reason']}")
+    total, free = sum(item["megabytes"] for item in wanted), _free_megabytes(root)
+    room = total * _ROOM_PER_MEGABYTE
+    say(f"About {total:,} MB to download, and up to {room:,} MB of disk. {free:,} MB are free.", BOLD * (free < room))
+
+
+def _show_download(wanted: list[Item]) -> None:
+    if wheels := [item["requirement"] for item in wanted if not item["conda"]]:
+        command = host.quote_command(["python", "-m", "pip", "download", "--no-deps", "-d", "wheels", *wheels])
+        say(f"With no network here, run this elsewhere, then pass --wheels wheels:\n  {command}")
+
+
+def _stored(root: str, item: Item, wheels: str | None, count: str) -> str:
+    """The name of its folder in the store."""
+    requirement, prefix = item["requirement"], f"{store.CONDA_PREFIX}{item['part']}-{item['version']}-{host.PROCESSOR}"
+    if item["conda"]:
+        found = prefix if checking.is_whole(os.path.join(root, "packages", prefix)) else None
+    else:
+        found = writing.find_package(root, requirement)
+    say(f"{requirement} is in the store already." if found else f"Fetching {requirement} ({count})...")
+    if found:
+        return found
+    if item["conda"]:
+        return writing.adopt(root, conda.fetch(item["conda"], writing.staging_folder(root)), prefix)
+    return writing.adopt_wheel(root, fetch(requirement, writing.staging_folder(root), wheels), requirement)
+
+
+def _install(wanted: list[Item], arguments: argparse.Namespace) -> None:
+    with writing.locked(say, arguments.shared) as root:
+        for number, item in enumerate(wanted, 1):
+            folder = _stored(root, item, arguments.wheels, f"{number} of {len(wanted)}")
+            writing.update_record(
+                root, [{"folder": folder, "requirement": item["requirement"], "reason": item["reason"]}]
+            )
+
+
+def _try_drivers(paths: list[str], shared: bool) -> None:
+    trials = [forward.try_driver(path) for path in paths]
+    for trial in trials:
+        result = (
+            f"answers error {trial['status']}, so it is not used"
+            if trial["status"]
+            else f"works, for CUDA {Version.unpack(trial['cuda'])}"
+        )
+        say(f"The forward-compatibility driver {trial['path']} {result}.")
+    with writing.locked(say, shared) as root:
+        writing.update_record(root, drivers=sorted(trials, key=lambda trial: -trial["cuda"]))
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.list:
-        return _list()
+        return _list(arguments.shared)
     if arguments.clear:
-        return _clear(arguments.clear == "all")
-    wanted = examine(prove=False, wishes={"headers": arguments.headers}, cuda=arguments.cuda).get("repair", [])
-    if not wanted:
-        report = examine_with_progress(cuda=arguments.cuda)
+        return _clear(arguments.clear == "all", arguments.shared)
+    added = [addition(what) for what in arguments.add]
+    wishes = {"headers": arguments.headers, "add": added, "shared": arguments.shared}
+    done: list[str] = []
+    for _ in range(_MAX_ROUNDS):
+        report = examine(prove=False, wishes=wishes | {"verify": not done}, cuda=arguments.cuda)
+        drivers = [path for path in report.get("forward_drivers", ()) if path not in done and not arguments.dry_run]
+        wanted = [item for item in report.get("repair", ()) if item["requirement"] not in done]
+        if drivers:  # first, since what is to be fetched depends on the driver
+            _try_drivers(drivers, arguments.shared)
+            done += drivers
+            continue
+        if not wanted:
+            break
+        _show_plan(wanted, writing.require_root(arguments.shared))
+        if arguments.dry_run:
+            _show_download(wanted)
+            return 0
+        if not arguments.yes and not _agreed():
+            return 1
+        _install(wanted, arguments)
+        done += [item["requirement"] for item in wanted]
+    if (libraries := [name for name in added if name not in (*PARTS, *GROUPS)]) and not arguments.dry_run:
+        with writing.locked(say, arguments.shared) as root:
+            writing.update_record(root, added=libraries)
+        done += libraries
+    report = examine_with_progress(cuda=arguments.cuda)
+    if not done:
         say(
             "Nothing needs fetching."
             if report["sound"]
             else "Nothing in cujitfix's store would help here. The remedy is below."
         )
-        return show_verdict(report)
-    say(f"Plan: fetch these into {writing.require_root()}. Your packages stay as they are.", BOLD)
-    for item in wanted:
-        say(f"  {item['requirement']}\n    because: {item['reason']}")
-    if arguments.dry_run:
-        download = [
-            "python",
-            "-m",
-            "pip",
-            "download",
-            "--no-deps",
-            "-d",
-            "wheels",
-            *(item["requirement"] for item in wanted),
-        ]
-        say(f"With no network here, run this elsewhere, then pass --wheels wheels:\n  {host.quote_command(download)}")
-        return 0
-    if not arguments.yes and not _agreed():
-        return 1
-    _install(wanted, arguments.wheels)
-    status = show_verdict(examine_with_progress(cuda=arguments.cuda), fetched=True)
-    say("Programs get these libraries through `import cujitfix`, the hook or `cujitfix run`.")
+    status = show_verdict(report, fetched=bool(done))
+    if done:
+        say("Programs get this through `import cujitfix`, the hook or `cujitfix run`.")
     return status

@@ -9,6 +9,7 @@ from cujitfix.compiler import arguments
 from cujitfix.compiler.caching import through_cache
 from cujitfix.compiler.code import OUTPUTS, Code, LinkInput
 from cujitfix.compiler.native import NvJitLink, Nvrtc, Result
+from cujitfix.compiler.parts import WithParts
 from cujitfix.errors import CujitWarning
 from cujitfix.inventory import with_gpus
 from cujitfix.inventory.model import Copy
@@ -18,7 +19,7 @@ from cujitfix.resolver.plan import CHOSEN, Pin
 from cujitfix.resolver.survey import Survey
 
 
-class Toolchain:
+class Toolchain(WithParts):
     """Get one from `ensure_toolchain`. `nvrtc` and `nvjitlink` each have a `version`, a `path` and an `origin`."""
 
     def __init__(self, pin: Pin, surveyed: Survey) -> None:
@@ -57,9 +58,7 @@ class Toolchain:
     def _headers(self, last_resort: bool = False) -> list[str]:
         """The folders of CUDA's own headers for this NVRTC's release."""
         if self._cuda_folders is None or last_resort:
-            from cujitfix.compiler.parts import include_folders
-
-            self._cuda_folders = include_folders(self.surveyed, self.nvrtc, last_resort)
+            self._cuda_folders = self.include_dirs
         return self._cuda_folders
 
     def compile(

@@ -44,6 +44,14 @@ def _follow_with_bridges(pin: Pin) -> None:
                 pass  # its library cannot be loaded, so it will not compile either
 
 
+def _keep_carried_copies() -> None:
+    """Even a private copy takes its soname if it is the first, so packages' own go in before it."""
+    active = activation.active_survey()
+    for copy in active.plan.carried if active else ():
+        if copy.path not in activation.defects:
+            loader.open_copy(copy)
+
+
 def _open(surveyed: Survey, choose: Callable[[Survey], tuple[Survey, Pin]]) -> Toolchain:
     """Open what `choose` picks, passing over copies that fail to load."""
     while True:
@@ -53,6 +61,7 @@ def _open(surveyed: Survey, choose: Callable[[Survey], tuple[Survey, Pin]]) -> T
         files = tuple(copy.path for copy in (pin.nvrtc, pin.nvjitlink) if copy)
         try:
             if files not in _by_files:
+                _keep_carried_copies()
                 toolchain = Toolchain(pin, surveyed)
                 _follow_with_bridges(pin)
                 _by_files[files] = toolchain

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from cujitfix.activation import mathdx_log
+from cujitfix.catalog.parts import BUILTINS, library_named
 from cujitfix.diagnosis import logtext
 from cujitfix.diagnosis.causes import CURE, finding_for
 from cujitfix.diagnosis.ending import is_symptom, last_failures
@@ -13,6 +14,7 @@ from cujitfix.diagnosis.matching import Match, Matches, match
 from cujitfix.diagnosis.two_builds import with_fulfilled_warning
 from cujitfix.errors import ArgumentError, CujitError
 from cujitfix.findings import ERROR, Finding
+from cujitfix.inventory import take_inventory
 from cujitfix.repair.advice import advise, with_commands
 from cujitfix.resolver.survey import Survey
 
@@ -24,6 +26,14 @@ _EFFECTS = {
 }
 _MATHDX_ENTRY = re.compile(r"^\[[^\]\n]*\]\[libmathdx\]\[\d+\]\[Error\]\[\w+\] (.*)", re.MULTILINE)
 _MAX_CHAIN = 50
+_OF_A_WRONG_COPY = {
+    "linker-too-old",
+    "linker-older-than-code",
+    "arch-unsupported",
+    "header-mismatch",
+    "ptx-too-new",
+    "invalid-option",
+}
 
 
 def _ranked(matches: list[Match], ends_otherwise: bool) -> list[Finding]:
@@ -146,9 +156,46 @@ def explain(text_or_exception: str | bytes | BaseException) -> list[Finding]:
     )
 
 
+def _own_doing(findings: list[Finding], surveyed: Survey) -> Iterator[Finding]:
+    """If a better copy has come into reach since the preload, the preload stands in its way."""
+    if not surveyed.plan.preloads or _OF_A_WRONG_COPY.isdisjoint(finding.code for finding in findings):
+        return
+    known = {copy.path for copy in surveyed.inventory.copies}
+    for copy in take_inventory(surveyed.settings).copies:
+        for ours in surveyed.plan.preloads if copy.path not in known and not copy.defect else ():
+            if (
+                (ours.kind, ours.cuda) == (copy.kind, copy.cuda)
+                and copy.kind != BUILTINS
+                and ours.version != copy.version
+            ):
+                yield Finding(
+                    "already-loaded",
+                    f"cujitfix's own preload may have caused this. It loaded {ours} before {copy} came into reach.",
+                    "Import cujitfix after changing sys.path, or name that folder in PYTHONPATH. "
+                    "CUJITFIX_DISABLE=1 runs the program without cujitfix.",
+                    {"loaded": [ours.path], "effect": findings[0].code},
+                )
+                return
+
+
+def _may_be_about(fault: Finding, file: str) -> bool:
+    """Whether a known fault can be the one behind a message that names this file, or none."""
+    if not file or fault.code != "library-not-found":
+        return True
+    library = library_named(file)
+    return bool(library and (library[0].name == fault.facts.get("library") or library[1] in fault.summary))
+
+
 def for_cured_process(findings: list[Finding], surveyed: Survey | None) -> list[Finding]:
     """For a failure under cujitfix: the plan may know the very cause, and advice to import cujitfix is no use."""
-    known = {fault.facts.get("effect", fault.code): fault for fault in surveyed.plan.faults} if surveyed else {}
+    # A fault of an optional feature gives way to one that stops the whole package.
+    faults = sorted(surveyed.plan.faults, key=lambda fault: fault.severity == ERROR) if surveyed else []
+    files = {finding.code: finding.facts.get("file", "") for finding in findings}
+    known = {
+        fault.facts.get("effect", fault.code): fault._replace(severity=ERROR)
+        for fault in faults
+        if _may_be_about(fault, files.get(fault.code, ""))
+    }
     exact = advise([known[finding.code] for finding in findings if finding.code in known], surveyed) if surveyed else []
     hint = "cujitfix was active and could not cure this. `cujitfix doctor` says what is missing."
     if surveyed is None:  # under `cujitfix run`, it activates only for a package that it knows
@@ -158,10 +205,10 @@ def for_cured_process(findings: list[Finding], surveyed: Survey | None) -> list[
         for finding in findings
         if finding.code not in known
     ]
-    return exact + with_commands(rest)
+    return [*(_own_doing(findings, surveyed) if surveyed else ()), *exact, *with_commands(rest)]
 
 
-def explain_uncaught(error: BaseException, surveyed: Survey) -> list[Finding]:
+def explain_uncaught(error: BaseException, surveyed: Survey | None) -> list[Finding]:
     """Nothing for our own errors, which explain themselves, nor for a compiler's message that needs no help."""
     if any(isinstance(link, CujitError) for link in _chain(error)):
         return []

@@ -1,23 +1,24 @@
-"""What only a thorough look finds: faults that cujitfix cures, headers, libNVVM, and duplicate packages."""
+"""What only a thorough look finds: faults that cujitfix cures, parts that do not fit, and duplicate packages."""
 
-from collections.abc import Iterator, Sequence
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator
 
-from cujitfix.catalog import routes
 from cujitfix.catalog.consumers import CONSUMERS
-from cujitfix.catalog.packages import Package
-from cujitfix.catalog.parts import LIBDEVICE, NVVM, RUNTIME
-from cujitfix.catalog.rows import PATHFINDER, Consumer
+from cujitfix.catalog.parts import CRT, NVCC, NVVM, RUNTIME
 from cujitfix.findings import ERROR, NOTE, WARNING, Finding
 from cujitfix.inventory.consumers import builds_of
-from cujitfix.inventory.model import Copy, Inventory
-from cujitfix.releases import Version
+from cujitfix.inventory.model import Inventory
 from cujitfix.repair import advice
 from cujitfix.resolver import bare, faults
+from cujitfix.resolver.plan import Home, Variable
 from cujitfix.resolver.rules import belongs_to, linker_fits
 from cujitfix.resolver.survey import Survey
-
-# With this release the compiler began to expect types, such as __nv_fp8_e8m0, that earlier headers lack.
-_HEADER_BREAK = Version((12, 8))
+from cujitfix.resolver.toolkits import Fit
+from cujitfix.system import host
+from cujitfix.system.common import read_text
 
 
 def cures(surveyed: Survey) -> Iterator[Finding]:
@@ -30,57 +31,58 @@ def cures(surveyed: Survey) -> Iterator[Finding]:
             yield faults.cured(consumer, *fault)
 
 
-def _headers_of(consumer: Consumer, nvrtc: Copy, runtimes: Sequence[Copy]) -> Copy | None:
-    if consumer.finds != PATHFINDER:  # it takes a wheel's only if they match
-        runtimes = [copy for copy in runtimes if not copy.reached_by(routes.WHEEL) or belongs_to(copy, nvrtc.version)]
-    return bare.first_by_route(runtimes, (*consumer.headers_from, routes.TOOLKIT))
-
-
-def header_findings(surveyed: Survey) -> Iterator[Finding]:
-    runtimes = surveyed.inventory.of(RUNTIME)
-    for consumer, nvrtc, *_ in surveyed.plan.outcomes:
-        if not (consumer.headers_from and nvrtc):
-            continue
-        release, used = nvrtc.version.release, _headers_of(consumer, nvrtc, runtimes)
-        fix = f"Install the headers of CUDA {release}." + advice.install_line([Package(RUNTIME, release)], "Run")
-        if used is None:
-            summary = f"{consumer} has no CUDA headers, so kernels that include them will not compile."
-            yield Finding("header-not-found", summary, fix, {"consumer": consumer.name}, severity=WARNING)
-        elif used.version != release:
-            breaks = used.version.major != release.major or used.version < _HEADER_BREAK <= release
-            chosen = used.reached_by(*routes.ENVIRONMENT, routes.CUDA_HOME)
-            yield Finding(
-                "header-mismatch",
-                f"{consumer} gets {nvrtc.title}, but the headers of CUDA {used.version} from {used.folder}.",
-                fix,
-                {"consumer": consumer.name, "headers": str(used.version), "nvrtc": str(nvrtc.version)},
-                severity=ERROR if breaks and chosen else WARNING,
-            )
-        return
-    nvrtc = surveyed.plan.toolchain.nvrtc
-    if nvrtc and runtimes and not any(belongs_to(copy, nvrtc.version) for copy in runtimes):
+def unused_parts(surveyed: Survey) -> Iterator[Finding]:
+    """Headers and a libNVVM that do not fit, though no consumer suffers from that."""
+    inventory, default = surveyed.inventory, surveyed.plan.toolchain
+    needed = {part for _, need in inventory.needs if not need.feature for part in need.parts}
+    runtimes, nvrtc = inventory.of(RUNTIME), default.nvrtc
+    if RUNTIME not in needed and nvrtc and runtimes and not any(belongs_to(copy, nvrtc.version) for copy in runtimes):
         summary = (
             f"The CUDA headers here are {runtimes[0].version}'s, so compile() does not use them with {nvrtc.title}."
         )
         yield Finding("header-mismatch", summary, "", {"headers": str(runtimes[0].version)}, severity=NOTE)
-
-
-def nvvm_findings(surveyed: Survey) -> Iterator[Finding]:
-    nvvm = bare.through_pathfinder(surveyed.inventory, NVVM)
-    for consumer, nvrtc, *_ in surveyed.plan.outcomes:
-        if consumer.uses_nvvm:
-            sound = nvvm and not nvvm.defect
-            if not (sound and surveyed.inventory.of(LIBDEVICE)):
-                install = advice.install_line([Package(NVVM, nvrtc.version.release)], "Run") if nvrtc else ""
-                summary = (
-                    f"{consumer} needs libNVVM and libdevice, and {'libdevice' if sound else 'libNVVM'} is missing."
-                )
-                yield Finding("nvvm-not-found", summary, f"Install libNVVM.{install}", {"consumer": consumer.name})
-            return
-    linker = surveyed.plan.toolchain.nvjitlink
-    if nvvm and linker and not nvvm.defect and not linker_fits(linker, nvvm.version):
+    nvvm, linker = bare.through_pathfinder(inventory, NVVM), default.nvjitlink
+    if NVVM not in needed and nvvm and linker and not nvvm.defect and not linker_fits(linker, nvvm.version):
         summary = f"{nvvm.title} is newer than {linker.title}, but no installed package uses it."
         yield Finding("linker-older-than-code", summary, "", {"library": NVVM}, severity=NOTE)
+
+
+def _gcc_major(program: str) -> int | None:
+    try:
+        said = subprocess.run([program, "-dumpversion"], capture_output=True, text=True, timeout=30).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return int(found[0]) if (found := re.match(r"\d{1,3}", said)) else None
+
+
+def host_compiler(surveyed: Survey) -> Iterator[Finding]:
+    """nvcc runs g++ for everything, and its headers refuse one that is newer than they know."""
+    for supply in surveyed.plan.supplies if host.NAME == "linux" else ():
+        consumer, need = supply.consumer, supply.need
+        if NVCC not in need.parts or supply.lacking:
+            continue
+        homes = [
+            action.value for action in supply.actions if isinstance(action, Variable) and isinstance(action.value, Home)
+        ]
+        fit = Fit(surveyed.inventory, surveyed.plan, consumer, need)
+        crt = (
+            next((copy for home in homes for copy in home.copies if copy.kind == CRT), None)
+            or fit.found(surveyed.inventory, CRT)[0]
+        )
+        limit = crt and re.search(r"#if __GNUC__ > (\d+)", read_text(crt.folder, "crt", "host_config.h"))
+        program = os.environ.get("NVCC_CCBIN") or os.environ.get("CC") or "g++"
+        facts = {"consumer": consumer.name}
+        if not shutil.which(program) and not os.path.isdir(program):
+            what, fix = f"runs nvcc, which needs a C++ compiler, and there is no {program}", "Install g++."
+            facts["missing"] = "compiler"
+        elif limit and "clang" not in program and (major := _gcc_major(program) or 0) > int(limit[1]):
+            what = f"runs an nvcc that supports gcc up to {limit[1]}, and {program} is {major}"
+            fix = f"Install g++-{limit[1]}, and set NVCC_CCBIN and CC to it."
+            facts["missing"] = "too-new"
+        else:
+            continue
+        finding = faults.unmet(surveyed.inventory, consumer, need, "host-compiler", what, fix)
+        yield finding._replace(facts=finding.facts | facts)
 
 
 def duplicate_packages(surveyed: Survey) -> Iterator[Finding]:
@@ -109,19 +111,3 @@ def driver_notes(inventory: Inventory) -> Iterator[Finding]:
             f"The driver library is a forward-compatibility one, which suits only some GPUs: {inventory.driver.path}."
         )
         yield Finding("driver-compat", summary, "", {"path": inventory.driver.path}, severity=NOTE)
-
-
-def missing_kernels(built: Sequence[str], archs: Sequence[int]) -> Iterator[Finding]:
-    """`built` is PyTorch's list, such as sm_80 and compute_90."""
-    from cujitfix.diagnosis.causes import WORDINGS
-    from cujitfix.releases import parse_arch
-
-    targets = [(name.startswith("compute"), target) for name in built if (target := parse_arch(name))]
-    for arch in archs if targets else ():
-        if not any(
-            target.number <= arch and (is_ptx or target.number // 10 == arch // 10) for is_ptx, target in targets
-        ):
-            summary = f"This build of torch has no kernels for sm_{arch}. It has {' '.join(built)}."
-            yield Finding(
-                "no-kernel-image", summary, WORDINGS["no-kernel-image"][1], {"arch": f"sm_{arch}", "consumer": "torch"}
-            )

@@ -65,7 +65,9 @@ def judge(
         news.append(Finding("internal-error", summary, fix, {"consumer": trial.name}))
     cause = _cause(trial, result, [*known, *news])
     news += [failure for failure in (cause, result.finding) if failure and _is_news(failure, cause, known + news)]
-    is_cured = any(item.facts.get("cured") and item.facts.get("consumer") == trial.name for item in known)
+    cures = [item for item in known if item.facts.get("cured") and item.facts.get("consumer") == trial.name]
+    # For a package without a row the import is the whole job, and it may have ways of its own to find a library.
+    is_cured = bool(trial.row) and any("only_for" not in item.facts for item in cures)
     progress = _progress(trial, result, not_run) if not cause else ""
     if cause:
         outcome, detail = FAILS, cause.summary.partition("\n")[0]

@@ -8,7 +8,6 @@ from typing import Any
 
 from cujitfix.catalog.families import FAMILIES
 from cujitfix.catalog.parts import DRIVER, NVML
-from cujitfix.doctor.trials import row_of
 from cujitfix.findings import ERROR, Finding
 from cujitfix.releases import Version
 from cujitfix.repair import remedies
@@ -24,7 +23,7 @@ def _with_line(finding: Finding, words: str, line: str) -> Finding:
 def _other_build(finding: Finding, report: dict[str, Any]) -> Finding:
     names = [finding.facts.get("consumer"), *finding.facts.get("packages", ())]
     consumer = next((entry for entry in report["consumers"] if entry["name"] in names), None)
-    if consumer is None or (family := FAMILIES.get(row_of(consumer))) is None:
+    if consumer is None or (family := FAMILIES.get(consumer["row"])) is None:
         return finding
     duplicated = finding.code == "duplicate-packages"
     nvrtc = (report["toolchain"] if duplicated else consumer["cujitfix"])["nvrtc"]

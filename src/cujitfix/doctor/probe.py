@@ -95,16 +95,17 @@ def _why_no_gpu(surveyed: Survey) -> str:
 def main(options: dict[str, Any]) -> None:
     settings = read_settings()
     settings = settings._replace(cuda=cuda_version(options["cuda"] or "") or settings.cuda)
+    settings = settings._replace(shared_only=options["wishes"].get("shared", False))
     _tell(begin="look")
     surveyed = survey(settings, thorough=True)
-    _tell(no_gpu=_why_no_gpu(surveyed), report=build_report(surveyed, options["wishes"].get("headers", False)))
+    _tell(no_gpu=_why_no_gpu(surveyed), report=build_report(surveyed, options["wishes"]))
     _tell(begin="load")
     pinned = activation.pin(settings)
     unbridged = [fault for fault in pinned.plan.faults if fault.facts.get("bridge_failed")]
     if activation.defects:
         inventory = as_if_nothing_loaded(survey(settings, activation.defects, thorough=True).inventory)
         surveyed = surveyed._replace(inventory=inventory, plan=resolve(inventory, surveyed.request))
-        _tell(report=build_report(surveyed, options["wishes"].get("headers", False)))
+        _tell(report=build_report(surveyed, options["wishes"]))
     if unbridged:
         _done("load", "failed", unbridged)
     if options["prove"]:

@@ -33,17 +33,6 @@ def _room() -> int:
     return max(1, min(processors, _MOST_AT_ONCE, *(limit // _BYTES_FOR_A_JOB for limit in limits)))
 
 
-def row_of(consumer: dict[str, Any]) -> str:
-    if "row" in consumer:
-        return str(consumer["row"])
-    name = consumer["name"]
-    if name.startswith("nvidia-"):
-        return "cuda-library"
-    if name in jobs.JOBS:
-        return str(name)
-    return name.partition("-")[0] if name.partition("-")[0] in jobs.JOBS else "madrona"
-
-
 class Attempt:
     """One run of a job, bare or under cujitfix."""
 
@@ -68,7 +57,7 @@ class Trial:
     """A package, its job, and how that went."""
 
     def __init__(self, consumer: dict[str, Any]) -> None:
-        self.consumer, self.name, self.row = consumer, str(consumer["name"]), row_of(consumer)
+        self.consumer, self.name, self.row = consumer, str(consumer["name"]), str(consumer["row"])
         self.job: Job = jobs.JOBS.get(self.row) or jobs.import_job(consumer.get("modules") or [])
         self.attempts: dict[bool, Attempt] = {}  # by whether it is under cujitfix
 

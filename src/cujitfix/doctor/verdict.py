@@ -69,9 +69,9 @@ def next_steps(packages: list[dict[str, Any]], findings: list[Finding], switch_o
         elif finding.severity == ERROR or finding.code in RESTART_CODES:
             steps.append({"words": finding.fix.partition("\n")[0] or finding.summary, "command": None})
     first = [{"words": "And:" if number else "Run:", "command": line} for number, line in enumerate(purposes)]
-    for finding in findings:
+    for finding in findings if not first else ():  # features can wait until the package works
         command = finding.facts.get("command")
-        if "feature" in finding.facts and command and purposes.get(command) != []:  # else it is among the first
+        if "feature" in finding.facts and command:
             purposes.setdefault(command, []).append(finding.facts["feature"])
     steps = first + list({step["words"]: step for step in steps}.values())
     if (needy := _named(packages, NEEDS_CUJITFIX)) and switch_on:

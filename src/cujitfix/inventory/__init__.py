@@ -1,64 +1,76 @@
 """Looks at the machine and the process. Of CUDA it loads only the driver, and it never calls cuInit."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 from cujitfix import store
 from cujitfix.catalog.parts import NVVM, PAIR, PARTS
+from cujitfix.catalog.rows import Part
 from cujitfix.findings import distinct
-from cujitfix.inventory import consumers, distributions
+from cujitfix.inventory import carried, consumers, distributions
 from cujitfix.inventory.driver import find_driver
 from cujitfix.inventory.finder import Finder
 from cujitfix.inventory.loaded import with_loaded
 from cujitfix.inventory.model import Driver, Gpu, Inventory
-from cujitfix.inventory.places import places
+from cujitfix.inventory.places import ROOT_SHAPE, places
 from cujitfix.settings import Settings
 from cujitfix.system import HAS_CUDA
+from cujitfix.system.common import names_in
 
 
 def take_inventory(settings: Settings, root: str = "") -> Inventory:
     """What the choice of NVRTC and nvJitLink depends on. The functions below add what costs more to learn."""
     if not HAS_CUDA:
         return Inventory(gpus=())
-    installed = consumers.scan(distributions.search_path())
-    found = consumers.find_consumers(installed)
-    driver, problems = (Driver(settings.driver, None, "CUJITFIX_DRIVER"), []) if settings.driver else find_driver()
+    holdings = store.holdings(settings.shared_only)
+    sites = {site: names_in(site) for site in distributions.search_path()}
+    installed = consumers.scan(sites)
+    # A library in the store can need a newer linker, as one that is installed can.
+    stored = consumers.scan({package: names_in(package) for package in holdings.packages})
+    found = carried.with_carriers(consumers.find_consumers([*installed, *stored]), sites)
+    driver, problems = (
+        (Driver(settings.driver, None, "CUJITFIX_DRIVER"), []) if settings.driver else find_driver(holdings)
+    )
     inventory = Inventory(
         consumers=tuple(found),
         driver=driver,
         gpus=(Gpu(settings.arch.number, "CUJITFIX_ARCH"),) if settings.arch else None,
         distributions=tuple(installed),
-        problems=tuple(problems),
+        problems=(*problems, *holdings.problems),
+        holdings=holdings,
     )
     return with_parts(inventory, settings, [*PAIR, NVVM] if any(each.uses_nvvm for each in found) else PAIR, root)
 
 
+def _closure(names: Iterable[str], related: Callable[[Part], Iterable[str]]) -> list[str]:
+    found = list(dict.fromkeys(names))
+    for name in found:  # which grows
+        found += [other for other in related(PARTS[name]) if other and other not in found]
+    return found
+
+
 def with_parts(inventory: Inventory, settings: Settings, names: Iterable[str], root: str = "") -> Inventory:
-    """With the copies of these parts too, and of the libraries that they are linked to."""
-    wanted = [name for name in dict.fromkeys(names) if name not in inventory.searched]
-    for name in wanted:  # which grows
-        wanted += [other for other in PARTS[name].links_to if other not in (*wanted, *inventory.searched)]
+    """With the copies of these parts too, and of the libraries that they load."""
+    wanted = [
+        name for name in _closure(names, lambda part: (*part.links_to, *part.opens)) if name not in inventory.searched
+    ]
     if not wanted or not HAS_CUDA:
         return inventory
-    siblings = [PARTS[name].same_release_as for name in wanted]
-    parts = [PARTS[name] for name in dict.fromkeys((*wanted, *siblings)) if name]
-    stored, problems = store.own_packages()
-    finder = Finder(inventory.distributions)
-    copies = finder.find(
-        parts, places(parts, settings.root, distributions.search_path(), inventory.consumers, stored, root)
-    )
+    parts = [PARTS[name] for name in _closure(wanted, lambda part: [part.same_release_as]) if PARTS[name].files]
+    finder, where = Finder(inventory.distributions), places(parts, inventory, settings.root, root)
+    copies = [copy for copy in finder.find(parts, where) if copy.kind in wanted]
     return inventory._replace(
-        copies=(*inventory.copies, *with_loaded([copy for copy in copies if copy.kind in wanted], wanted)),
-        problems=tuple(distinct([*inventory.problems, *problems, *finder.problems])),
+        copies=(*inventory.copies, *with_loaded(copies, wanted)),
+        problems=tuple(distinct([*inventory.problems, *finder.problems])),
+        roots=tuple((place.route, place.path) for place in where if place.shape == ROOT_SHAPE),
         searched=inventory.searched.union(wanted),
     )
 
 
-def with_needs(inventory: Inventory, settings: Settings, modules: Sequence[str] | None = None) -> Inventory:
-    """With what the consumers need when these modules are imported, or at any time."""
-    needs = [(consumer, need) for consumer in inventory.consumers for need in consumer.needs]
-    needs = [(consumer, need) for consumer, need in needs if modules is None or need.before in modules]
-    return with_parts(
-        inventory._replace(needs=tuple(needs)), settings, [name for _, need in needs for name in need.parts]
+def without_parts(inventory: Inventory, kept: Iterable[str] = PAIR) -> Inventory:
+    """So that the others are looked for afresh: variables and sys.path may have changed."""
+    searched = inventory.searched.intersection(kept)
+    return inventory._replace(
+        copies=tuple(copy for copy in inventory.copies if copy.kind in searched), searched=searched
     )
 
 

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Sequence
 
 from cujitfix.catalog.rows import Distribution
-from cujitfix.system.common import names_in
 
 _METADATA = (".dist-info", ".egg-info")
 
@@ -23,12 +22,14 @@ def search_path() -> list[str]:
 
 
 def scan(
-    sites: Sequence[str], prefixes: tuple[str, ...] = ("nvidia",), loose: Sequence[str] = ()
+    sites: dict[str, list[str]], prefixes: tuple[str, ...] = ("nvidia",), loose: Sequence[str] = ()
 ) -> list[Distribution]:
-    """The distributions whose names so begin. Anything else with a `loose` word in its name counts, with no version."""
+    """In these folders with their listings, the distributions whose names so begin.
+
+    Anything else with a `loose` word in its name counts too, with no version.
+    """
     found = []
-    for site in sites:
-        names = names_in(site)
+    for site, names in sites.items():
         wanted = [name for name in names if name.startswith(prefixes) and name.endswith(_METADATA)]
         for name in sorted({*wanted, *(name for word in loose for name in names if word in name)}):
             project, _, version = name.rpartition(".")[0].partition("-")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from cujitfix import store
 from cujitfix.catalog import routes
-from cujitfix.catalog.parts import LINKER_USERS, NVJITLINK
+from cujitfix.catalog.parts import CUDART, LINKER_USERS, NVJITLINK, PARTS
 from cujitfix.catalog.rows import Distribution, Part
 from cujitfix.findings import Finding
 from cujitfix.inventory import distributions, versions
@@ -19,6 +19,7 @@ class Finder:
     def __init__(self, installed: Sequence[Distribution]) -> None:
         self.problems: list[Finding] = []
         self._copies: dict[object, Copy] = {}
+        self._by_start: dict[str, dict[str, Part]] = {}
         self._listings: dict[str, list[str]] = {}
         self._wheels: dict[str, list[Distribution]] = {}
         for found in installed:
@@ -32,21 +33,33 @@ class Finder:
     def _wheels_of(self, part: Part, path: str) -> dict[int, Version]:
         site, in_wheel, _ = path.rpartition(versions.NVIDIA_FOLDER)
         if in_wheel and site not in self._wheels:
-            self._wheels[site] = distributions.scan([site])
+            self._wheels[site] = distributions.scan({site: self._listing(site)})
         return versions.wheels_of(part, path, self._wheels[site]) if in_wheel else {}
 
     def _files(self, place: Place, folder: str, parts: Sequence[Part]) -> Iterator[tuple[Part, str, Version]]:
         """Each part in the folder, with its file's name and the version in that name."""
-        if not parts[0].is_library:
+        if place.part:
+            if os.path.isfile(os.path.join(folder, place.only)):
+                yield PARTS[place.part], place.only, UNKNOWN
+        elif not parts[0].is_library:
             for part in parts:
                 present = [name for name in part.files if os.path.exists(os.path.join(folder, name))]
                 yield from ((part, os.path.normpath(name), UNKNOWN) for name in present[:1])
-            return
-        starts = tuple(os.path.normcase(name[:5]) for part in parts for name in part.files)
-        names = [place.only] if place.only else self._listing(folder)
-        # Sorted, so that a soname comes before the full name that it links to.
-        for name in sorted(name for name in names if os.path.normcase(name).startswith(starts)):
-            yield from ((part, name, named) for part in parts if (named := part.version_in(name)))
+        else:
+            by_start = self._starts(parts)
+            names = [place.only] if place.only else self._listing(folder)
+            # Sorted, so that a soname comes before the full name that it links to.
+            for name in sorted(name for name in names if os.path.normcase(name).startswith(tuple(by_start))):
+                fitting = (part for start, part in by_start.items() if os.path.normcase(name).startswith(start))
+                yield from ((part, name, named) for part in fitting if (named := part.version_in(name)))
+
+    def _starts(self, parts: Sequence[Part]) -> dict[str, Part]:
+        """How their files' names begin."""
+        if (place := parts[0].place) not in self._by_start:
+            self._by_start[place] = {
+                os.path.normcase(name.partition("{}")[0]): part for part in parts for name in part.files
+            }
+        return self._by_start[place]
 
     def _is_trusted(self, path: str) -> bool:
         try:
@@ -62,7 +75,9 @@ class Finder:
         version, defect = versions.inspect(part, path, named, stamp[2] if stamp else 0, beside, wheels)
         majors = [version.major]
         if part.numbers:
-            majors = [*wheels] or [major for major in part.numbers if os.path.basename(path) in part.sonames(major)]
+            majors = part.majors_of(os.path.basename(path))
+            runtimes = [major for major in majors if set(PARTS[CUDART].sonames(major)).intersection(beside)]
+            majors = [major for major in majors if major in wheels] or runtimes or majors
         cuda = majors[0] if len(majors) == 1 else None
         return Copy(part.name, version, path, place.origin, defect=defect, stamp=stamp, cuda=cuda or None)
 
@@ -82,10 +97,13 @@ class Finder:
                 reached.append((routes.NEIGHBOURS, order))
         self._copies[identity] = copy._replace(routes=(*copy.routes, *reached))
 
-    def _with_release(self, copy: Copy, part: Part) -> Copy:
+    def _with_release(self, copy: Copy) -> Copy:
+        """If its file does not tell, that of a part which was found in the same place."""
         for other in self._copies.values() if copy.version == UNKNOWN else ():
-            if other.kind == part.same_release_as and set(other.routes) & set(copy.routes):
-                return copy._replace(version=other.version.release, cuda=other.cuda)
+            if other.kind == PARTS[copy.kind].same_release_as and set(other.routes) & set(copy.routes):
+                other = self._with_release(other)
+                if copy.cuda in (None, other.cuda):
+                    return copy._replace(version=other.version, cuda=other.cuda)
         return copy
 
     def find(self, parts: Sequence[Part], places: Sequence[Place]) -> list[Copy]:
@@ -97,5 +115,4 @@ class Finder:
                 for folder in place.folders(group):
                     for part, name, named in self._files(place, folder, group):
                         self._add(part, folder, name, named, place, order)
-        by_name = {part.name: part for part in parts}
-        return [self._with_release(copy, by_name[copy.kind]) for copy in self._copies.values()]
+        return [self._with_release(copy) for copy in self._copies.values()]

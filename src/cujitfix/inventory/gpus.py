@@ -110,6 +110,8 @@ def _select(gpus: list[Gpu], visible: str | None, by_bus: bool) -> tuple[list[Gp
             matches = ordered[int(entry) :][:1] if entry.isdecimal() and len(entry) < 9 else []
         if len(matches) != 1:
             break  # as CUDA does at the first entry that names no device
+        if matches[0] in chosen:
+            return [], False  # CUDA refuses a list with a repeat, or cuts it short: only the driver can tell
         chosen += matches
     return chosen, uniform or by_bus or not chosen or visible.strip().startswith("GPU-")
 
@@ -119,6 +121,11 @@ def _ask(source: Callable[[], list[Gpu] | None]) -> list[Gpu] | None:
         return source()
     except AttributeError:  # a library too old to have the function
         return None
+
+
+def all_gpus() -> list[Gpu] | None:
+    """Visible or not, and without loading the driver library."""
+    return _ask(_from_nvml)
 
 
 def visible_gpus(exact: bool) -> tuple[Gpu, ...]:

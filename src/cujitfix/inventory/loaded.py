@@ -35,6 +35,8 @@ def _adopt(copies: list[Copy], kind: str, soname: str, named: Version) -> None:
         if stamp and copy.stamp == stamp and copy.kind == kind and version in (None, UNKNOWN, copy.version.release):
             copies[index] = copy._replace(loaded=True)
             return
+    if PARTS[kind].numbers:  # such a copy is known by its soname
+        path = os.path.join(os.path.dirname(path), soname)
     defect = None if version else "is a stub"
     copies.append(
         Copy(kind, version or named, os.path.normpath(path), "loaded", (), defect, True, stamp, named.major or None)

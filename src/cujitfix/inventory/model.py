@@ -1,6 +1,7 @@
 """What an inventory holds."""
 
 import os
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from cujitfix.catalog.parts import PARTS
@@ -8,6 +9,7 @@ from cujitfix.catalog.rows import Consumer, Distribution, Need
 from cujitfix.findings import Finding
 from cujitfix.records import Record
 from cujitfix.releases import Version
+from cujitfix.store import Holdings
 
 
 class Copy(NamedTuple):
@@ -39,6 +41,13 @@ class Copy(NamedTuple):
         name = next((name for name in PARTS[self.kind].files if self.path.endswith(os.path.normpath(name))), "")
         return self.path[: -len(name) - 1] if name else os.path.dirname(self.path)
 
+    @property
+    def header_folder(self) -> str:
+        """Where a library's headers would be: beside its own folder, or on Windows beside the one above."""
+        folder = os.path.dirname(os.path.realpath(self.path))
+        above = os.path.dirname(folder)
+        return os.path.join(os.path.dirname(above) if os.path.basename(above) == "bin" else above, "include")
+
     def __str__(self) -> str:
         return f"{self.title} ({self.origin}: {self.path})"
 
@@ -62,11 +71,30 @@ class Inventory(Record):
     gpus: tuple[Gpu, ...] | None = None  # None: not asked
     distributions: tuple[Distribution, ...] = ()
     problems: tuple[Finding, ...] = ()  # met while looking
+    roots: tuple[
+        tuple[str, str], ...
+    ] = ()  # the route and the folder of each toolkit that is named or in its usual place
+    holdings: Holdings = Holdings()  # of the stores
+    driver_links: tuple[str, ...] = ()  # the files of the driver's unversioned name, in the loader's order
+    gpu_expected: bool = False  # though there is no driver here, as in an image build
     searched: frozenset[str] = frozenset()  # the parts that were looked for
     needs: tuple[tuple[Consumer, Need], ...] = ()  # those whose parts were looked for
 
     def of(self, kind: str, major: int | None = None) -> list[Copy]:
         return [copy for copy in self.copies if copy.kind == kind and major in (None, copy.version.major)]
+
+    def with_defects(self, defects: dict[str, str]) -> "Inventory":
+        """`defects` are those that loading has revealed, by path."""
+        copies = (copy._replace(defect=defects[copy.path]) if copy.path in defects else copy for copy in self.copies)
+        return self._replace(copies=tuple(copies))
+
+    def first_root(self, routes: Sequence[str]) -> tuple[str, str] | None:
+        return next((root for route in routes for root in self.roots if root[0] == route), None)
+
+    @property
+    def will_run_cuda(self) -> bool:
+        """If not, missing libraries are to be expected."""
+        return self.driver is not None or self.gpu_expected
 
     def runs(self, major: int) -> bool:
         return self.driver is None or major <= self.driver.version.major

@@ -4,8 +4,12 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 
+from cujitfix import store
 from cujitfix.catalog import layouts, routes
-from cujitfix.catalog.rows import Consumer, Part
+from cujitfix.catalog.parts import CUDART, PAIR, PARTS
+from cujitfix.catalog.rows import FILE, Part
+from cujitfix.inventory.distributions import search_path
+from cujitfix.inventory.model import Inventory
 from cujitfix.records import Record
 from cujitfix.settings import folder_variable, unquote
 from cujitfix.system import host
@@ -22,12 +26,17 @@ class Place(Record):
     route: str
     origin: str
     only: str = ""  # the one file of the folder that this route reaches
+    part: str = ""  # what that file is, if its name does not tell
 
     def folders(self, parts: Sequence[Part]) -> list[str]:
         """Where these parts, which have the same place in a toolkit, may be."""
+        part = parts[0]
         if self.shape == FLAT_SHAPE:
-            return [self.path] if parts[0].is_library else []
-        base, (in_wheel, patterns) = self.path, layouts.FOLDERS[parts[0].place]
+            holds_it = part.place == "bin" if self.route == routes.PROGRAM_PATH else part.is_library
+            return [self.path] if (self.part in [each.name for each in parts] if self.part else holds_it) else []
+        base, (in_wheel, patterns) = self.path, layouts.FOLDERS[part.place]
+        if self.origin == "conda" and part.place in layouts.AMONG_CONDAS_LIBRARIES:
+            patterns += layouts.FOLDERS["lib"][1]
         if self.shape == SITE_SHAPE:
             base = os.path.join(base, "nvidia")
             patterns = tuple(dict.fromkeys(pattern.format(part.wheel_folder) for pattern in in_wheel for part in parts))
@@ -62,24 +71,30 @@ def _environment(sites: Sequence[str]) -> Iterator[Place]:
 
 
 def _machine(parts: Sequence[Part], root: str) -> Iterator[Place]:
-    for name in ("CUDA_PATH", "CUDA_HOME"):
+    for name in routes.PATHFINDER_ROOTS:
         if folder := folder_variable(name):
-            yield Place(folder, ROOT_SHAPE, routes.CUDA_HOME, name)
+            yield Place(folder, ROOT_SHAPE, name, name)
     for folder in host.search_folders():
         yield Place(folder, FLAT_SHAPE, routes.LIBRARY_PATH, host.LIBRARY_PATH)
     libraries = [part for part in parts if part.is_library]
     prefixes = [name.partition("{}")[0] for part in libraries for name in part.files]
     for path in host.system_libraries(prefixes, [name for part in libraries for name in part.sonames()], root):
         yield Place(os.path.dirname(path), FLAT_SHAPE, routes.SYSTEM, "system", only=os.path.basename(path))
-    for folder in absolute_entries(os.environ.get("PATH", "")):
-        # WSL appends Windows' folders, which are slow to ask and hold no Linux toolkit.
-        if not folder.startswith("/mnt/c/") and os.path.exists(nvcc := os.path.join(folder, layouts.NVCC)):
-            yield Place(
-                os.path.dirname(os.path.dirname(os.path.realpath(nvcc))), ROOT_SHAPE, routes.DEFAULT_TOOLKIT, "toolkit"
-            )
-            break
-    for folder in layouts.DEFAULT_TOOLKITS:
-        yield Place(root + folder, ROOT_SHAPE, routes.DEFAULT_TOOLKIT, "toolkit")
+    # WSL appends Windows' folders, which are slow to ask and hold no Linux toolkit.
+    on_path = [folder for folder in absolute_entries(os.environ.get("PATH", "")) if not folder.startswith("/mnt/c/")]
+    if nvcc := next(filter(os.path.exists, (os.path.join(folder, layouts.NVCC) for folder in on_path)), None):
+        # Packages do not follow a link to nvcc, though the toolkit may be at its other end.
+        for path, route in ((nvcc, routes.NVCC), (os.path.realpath(nvcc), routes.TOOLKIT)):
+            yield Place(os.path.dirname(os.path.dirname(path)), ROOT_SHAPE, route, "toolkit")
+    for folder in filter(os.path.isdir, (root + folder for folder in layouts.DEFAULT_TOOLKITS)):
+        yield Place(folder, ROOT_SHAPE, routes.DEFAULT_TOOLKIT, "toolkit")
+    if any(part.name not in PAIR for part in parts):
+        yield from (Place(folder, FLAT_SHAPE, routes.PROGRAM_PATH, "PATH") for folder in on_path)
+        for path in [
+            path for name in reversed(PARTS[CUDART].sonames()) for path in host.paths_of(name) if os.path.isabs(path)
+        ][:1]:
+            folder = os.path.dirname(os.path.dirname(os.path.realpath(path)))
+            yield Place(folder.rpartition("/targets/")[0] or folder, ROOT_SHAPE, routes.CUDART, "toolkit")
     stored = host.stored_variables()
     for name, value in [(name, os.environ[name]) for name in os.environ if name.startswith("CUDA_PATH_V")] + stored:
         if name.startswith("CUDA_PATH") and os.path.isabs(unquote(value)):
@@ -89,22 +104,34 @@ def _machine(parts: Sequence[Part], root: str) -> Iterator[Place]:
     for pattern, origin in layouts.OTHER_TOOLKITS:
         fixed = pattern.partition("*")[0].rpartition("/")[0]
         for folder in expand(os.path.normpath(root + fixed), pattern[len(fixed) + 1 :]):
-            yield Place(folder, ROOT_SHAPE, routes.TOOLKIT, origin)
+            route = routes.SYSTEM_TOOLKIT if pattern == layouts.SYSTEM_TOOLKIT else routes.TOOLKIT
+            yield Place(folder, ROOT_SHAPE, route, origin)
 
 
-def places(
-    parts: Sequence[Part],
-    pinned: str | None,
-    sites: Sequence[str],
-    consumers: Sequence[Consumer],
-    stored: Sequence[str],
-    root: str = "",
-) -> list[Place]:
+def _own(inventory: Inventory) -> Iterator[Place]:
+    for consumer in inventory.consumers:
+        yield from (Place(folder, FLAT_SHAPE, routes.own(consumer.name), "bundled") for folder in consumer.folders)
+    for _, need in inventory.needs:
+        for index, path in enumerate(need.own):
+            origin = need.chosen_by if need.chosen_by and not index else "bundled"
+            if need.means == FILE:
+                yield Place(
+                    os.path.dirname(path), FLAT_SHAPE, routes.own(path), origin, os.path.basename(path), need.parts[0]
+                )
+            else:
+                yield Place(path, ROOT_SHAPE, routes.own(path), origin)
+
+
+def places(parts: Sequence[Part], inventory: Inventory, pinned: str | None, root: str = "") -> list[Place]:
     """Everywhere to look, the environment's own first. `root` stands before the machine's fixed folders."""
-    return [
+    found = [
         *(_pinned(pinned) if pinned else ()),
-        *_environment(sites),
-        *(Place(folder, FLAT_SHAPE, routes.own(each.name), "bundled") for each in consumers for folder in each.folders),
+        *_environment(search_path()),
+        *_own(inventory),
         *_machine(parts, root),
-        *(Place(package, SITE_SHAPE, routes.STORE, "store") for package in stored),
     ]
+    for package in inventory.holdings.packages:
+        shape = ROOT_SHAPE if os.path.basename(package).startswith(store.CONDA_PREFIX) else SITE_SHAPE
+        found.append(Place(package, shape, routes.STORE, "store"))
+    # A home holds only links, and a copy is known by the path under which it was first found.
+    return sorted(found, key=lambda place: layouts.is_home(place.path))

@@ -8,31 +8,54 @@ from cujitfix.catalog.parts import BUILTINS, NVRTC, PARTS
 from cujitfix.catalog.rows import BY_MAJOR, Distribution, Part
 from cujitfix.releases import MAJORS, UNKNOWN, Version
 from cujitfix.system import host
-from cujitfix.system.common import BinaryError, read_text
+from cujitfix.system.common import BinaryError, read_text, stamp_of
 
 # NVRTC and nvJitLink are tens of megabytes; the stubs that stand in for them at build time, kilobytes.
 _SMALLEST_REAL_COMPILER = 1 << 20
 NVIDIA_FOLDER = f"{os.sep}nvidia{os.sep}"
 
 
+def _is_from(wheel: Distribution, path: str) -> bool:
+    """Whether the file has the size that this wheel's record gives."""
+    name = os.path.relpath(path, wheel.site).replace(os.sep, "/")
+    row = f"\n{read_text(wheel.metadata, 'RECORD')}".partition(f"\n{name},")[2].partition("\n")[0]
+    return [row.rpartition(",")[2].strip()] == list(map(str, stamp_of(path)[2:3]))
+
+
 def wheels_of(part: Part, path: str, beside: Sequence[Distribution]) -> dict[int, Version]:
-    """By CUDA major, the versions of the installed wheels that put this part at this path."""
+    """By CUDA major, the version of the wheel that this file is from. Several, if that cannot be told."""
     in_shared_folder = path.rpartition(NVIDIA_FOLDER)[2].startswith(SHARED_WHEEL_FOLDER)
+    majors = {part.wheel(major): major for major in reversed(MAJORS)}
+    wheels = [wheel for wheel in beside if wheel.name in majors and ("-cu1" in wheel.name) != in_shared_folder]
+    if len(wheels) > 1:  # wheels of different majors can overwrite each other's files
+        wheels = [wheel for wheel in wheels if _is_from(wheel, path)] or wheels
     found = {}
-    for wheel in beside:
-        version = Version.parse(wheel.version.partition(".post")[0])
-        if version and ("-cu1" in wheel.name) != in_shared_folder:
-            for major in [major for major in {*MAJORS, version.major} if part.wheel(major) == wheel.name]:
-                found[max(major, version.major) if in_shared_folder else major] = version
+    for wheel in wheels:
+        if version := Version.parse(wheel.version.partition(".post")[0]):
+            found[majors[wheel.name] if part.numbers else version.major] = version
     return found
 
 
-def _in_name(part: Part, path: str, named: Version) -> Version:
-    """A link's target often has the full version in its name."""
+def _in_name(part: Part, path: str, named: Version, beside: Sequence[str]) -> Version:
+    """A link's target often has the full version in its name, and so may a copy beside it."""
     real = os.path.basename(os.path.realpath(path)) if os.path.islink(path) else ""
     if part.numbers:
-        return Version.parse(real.partition(".so.")[2]) or named
+        fuller = [real] if real else [name for name in beside if name.startswith(f"{os.path.basename(path)}.")]
+        return (Version.parse(fuller[0].partition(".so.")[2]) if len(fuller) == 1 else None) or named
     return part.version_in(real) or named
+
+
+def _of_file(part: Part, path: str, stated: list[Version]) -> tuple[Version, str | None]:
+    if part.marker and part.place == "include":
+        number = "".join(read_text(path).partition(part.marker)[2].split(None, 1)[:1])
+        return Version.unpack(int(number)) if number.isdecimal() and len(number) < 7 else UNKNOWN, None
+    defect = "cannot be run" if part.place.endswith("bin") and not os.access(path, os.X_OK) else None
+    if stated or not part.marker:
+        return next(iter(stated), UNKNOWN), defect
+    try:
+        return host.read_binary(path, part.marker).version or UNKNOWN, defect
+    except BinaryError:
+        return UNKNOWN, defect  # it may be a script that starts the real one
 
 
 def _of_library(part: Part, path: str, named: Version, stated: list[Version], beside: Sequence[str]) -> Version:
@@ -47,6 +70,8 @@ def _of_library(part: Part, path: str, named: Version, stated: list[Version], be
         # On Linux a part with symbols must have them. On Windows a file's description has the last word.
         said = binary.version if part.marker or part.symbol else None
         found = said if part.symbol and binary.soname is not None else said or hint
+        if found is None and not part.numbered:
+            return UNKNOWN
         if found is None:
             raise BinaryError("holds no CUDA version")
         version, soname = found, part.soname(found)
@@ -63,9 +88,8 @@ def inspect(
     """The version and the defect. `named` is what the file's name says, and `beside` the names in its folder."""
     stated = [version for version in wheels.values() if named.major in (0, version.major)]
     if not part.is_library:
-        number = "".join(read_text(path).partition(part.marker)[2].split(None, 1)[:1]) if part.marker else ""
-        return Version.unpack(int(number)) if number.isdecimal() else next(iter(stated), UNKNOWN), None
-    if len(in_name := named if part.name == BUILTINS else _in_name(part, path, named)) > 1:
+        return _of_file(part, path, stated)
+    if len(in_name := named if part.name == BUILTINS else _in_name(part, path, named, beside)) > 1:
         stated = [in_name]
     try:
         version = _of_library(part, path, named, stated, beside)
@@ -73,4 +97,5 @@ def inspect(
         is_stub = "stubs" in os.path.realpath(path).split(os.sep)
         return next(iter(stated), named), "is a stub" if is_stub else str(error)
     is_compiler = part.numbered == BY_MAJOR or part.marker
-    return version, "is a stub" if is_compiler and size < _SMALLEST_REAL_COMPILER else None
+    is_stub = size < _SMALLEST_REAL_COMPILER if is_compiler else f"{os.sep}stubs{os.sep}" in path
+    return version, "is a stub" if is_stub else None

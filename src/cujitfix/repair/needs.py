@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 from cujitfix.catalog import routes
 from cujitfix.catalog.packages import Package
-from cujitfix.catalog.parts import BUILTINS, HEADERS, NVJITLINK, NVRTC
-from cujitfix.catalog.rows import STATIC
+from cujitfix.catalog.parts import BUILTINS, HEADERS, NVJITLINK, NVRTC, PARTS
+from cujitfix.catalog.rows import PATHFINDER, Consumer
 from cujitfix.findings import ERROR, NOTE, WARNING, Finding, distinct
-from cujitfix.inventory import with_gpus, with_parts
+from cujitfix.inventory import with_gpus, with_parts, without_parts
 from cujitfix.inventory.model import Copy, Inventory
 from cujitfix.releases import FIRST_WITH_LINKER, RELEASES, Version
 from cujitfix.resolver import as_if_nothing_loaded, faults, resolve
 from cujitfix.resolver.headers import headers_for
-from cujitfix.resolver.plan import Plan
+from cujitfix.resolver.plan import Plan, Request
 from cujitfix.resolver.survey import Survey
 
 REPAIRABLE = frozenset(
@@ -27,6 +27,7 @@ REPAIRABLE = frozenset(
         "driver-too-old",
     }
 )
+_UNNEEDED = "No installed package needs it, only cujitfix.compile()."
 
 
 def _identity(finding: Finding) -> tuple[object, ...]:
@@ -49,7 +50,8 @@ class Fetch(NamedTuple):
 
 class Repair(NamedTuple):
     fetches: list[Fetch]
-    nvrtc: Copy | None  # the default one afterwards
+    plan: Plan  # afterwards
+    inventory: Inventory  # with the NVRTC and nvJitLink that it will hold
 
 
 class _Trial(NamedTuple):
@@ -57,17 +59,20 @@ class _Trial(NamedTuple):
     packages: list[Package]
     left: list[Finding]
     plan: Plan
+    inventory: Inventory
 
 
 def shortcomings(inventory: Inventory, plan: Plan) -> list[Finding]:
     """What fails for the consumers and for compile() and link(), and what would merely serve better."""
     default = plan.toolchain
     found = list(plan.faults)
-    self_contained = any(consumer.finds == STATIC for consumer in inventory.consumers)
     users = [consumer for consumer in inventory.consumers if consumer.needs_nvrtc]
     # Fetching a compiler for the old driver would leave the consumer, which is what the user runs, as broken as before.
     if default.fault and not any(fault.code == "driver-too-old" for fault in plan.faults if "consumer" in fault.facts):
-        found.append(default.fault._replace(severity=NOTE) if self_contained and not users else default.fault)
+        if default.fault.code == "library-not-found" and not users and default.fault not in found:
+            found.append(default.fault._replace(summary=f"{default.fault.summary} {_UNNEEDED}", severity=NOTE))
+        else:
+            found.append(default.fault)
     if default.arch_fault:
         tolerated = users and all(consumer.falls_back_to_ptx for consumer in users)
         found.append(default.arch_fault._replace(severity=WARNING) if tolerated else default.arch_fault)
@@ -84,7 +89,12 @@ def shortcomings(inventory: Inventory, plan: Plan) -> list[Finding]:
 def _imagined(package: Package) -> Iterator[Copy]:
     for kind in (NVRTC, BUILTINS) if package.part == NVRTC else (NVJITLINK,):
         yield Copy(
-            kind, Version((*package.version, 999)), f"{package.requirement}/{kind}", "store", ((routes.STORE, 0),)
+            kind,
+            Version((*package.version, 999)),
+            f"{package.requirement}/{kind}",
+            "store",
+            ((routes.STORE, 0),),
+            cuda=package.version.major,
         )
 
 
@@ -118,20 +128,21 @@ def _burden(findings: Sequence[Finding], plan: Plan) -> tuple[int, ...]:
     return by_severity[0], missing_compiler, *by_severity[1:], plan.toolchain.nvjitlink is None
 
 
-def plan_repair(surveyed: Survey) -> Repair:
-    """For a fresh process: what is loaded in this one does not count."""
-    inventory, request = as_if_nothing_loaded(with_gpus(surveyed.inventory, exact=False)), surveyed.request
+def fetches_for_compile(inventory: Inventory) -> bool:
+    """Whether plain `fix` gets an NVRTC that no package needs: only if compile() is all that it could be for."""
+    return all(consumer.finds == PATHFINDER or consumer.compiles for consumer in inventory.consumers)
 
+
+def _repair_pair(inventory: Inventory, request: Request, for_compile: bool) -> Repair:
     def trial(packages: Sequence[Package]) -> _Trial:
         grown = inventory._replace(copies=(*inventory.copies, *(c for item in packages for c in _imagined(item))))
-        plan = resolve(grown, request)
-        left = shortcomings(grown, plan)
-        return _Trial(_burden(left, plan), list(packages), left, plan)
+        plan = resolve(grown._replace(needs=()), request)
+        left = [fault for fault in shortcomings(grown, plan) if for_compile or not fault.summary.endswith(_UNNEEDED)]
+        return _Trial(_burden(left, plan), list(packages), left, plan, grown)
 
     fetches: list[Fetch] = []
     now = trial([])
-    hopeless = surveyed.obstacle or any(problem.code == "store-unusable" for problem in inventory.problems)
-    while now.left and not hopeless:
+    while now.left:
         best = now
         for packages in _candidates(inventory):
             best = min(best, trial([*now.packages, *packages]), key=lambda tried: tried.burden)
@@ -142,13 +153,41 @@ def plan_repair(surveyed: Survey) -> Repair:
             break
         fetches += [Fetch(package, cleared) for package in best.packages[len(now.packages) :]]
         now = best
-    for supply in now.plan.supplies if not hopeless else ():
-        causes = tuple(finding for finding in supply.findings if finding.severity == ERROR)
-        fetches += [Fetch(package, causes) for package in supply.lacking]
-    return Repair(fetches, now.plan.toolchain.nvrtc)
+    return Repair(fetches, resolve(now.inventory, request), now.inventory)
+
+
+def can_repair(surveyed: Survey) -> bool:
+    return not surveyed.obstacle and all(problem.code != "store-unusable" for problem in surveyed.inventory.problems)
+
+
+def plan_repair(surveyed: Survey, for_compile: bool = True) -> Repair:
+    """For a fresh process on a machine with a GPU: what is loaded in this one does not count."""
+    inventory = as_if_nothing_loaded(with_gpus(surveyed.inventory, exact=False))._replace(gpu_expected=True)
+    if not can_repair(surveyed):
+        return Repair([], surveyed.plan, inventory)
+    repair = _repair_pair(inventory, surveyed.request, for_compile)
+    needed = [supply for supply in repair.plan.supplies if not supply.need.feature]
+    # The newest build of a library that is linked to nvJitLink needs the newest nvJitLink.
+    linked = [
+        Consumer(
+            package.wheel, compiles=False, linker_symbols=max(r for r in RELEASES if r.major == package.version.major)
+        )
+        for supply in needed
+        for package in supply.lacking
+        if NVJITLINK in PARTS[package.part].links_to
+        and package.version.major >= FIRST_WITH_LINKER
+        and "*" in package.own
+    ]
+    if linked:
+        repair = _repair_pair(
+            inventory._replace(consumers=(*inventory.consumers, *linked)), surveyed.request, for_compile
+        )
+        needed = [supply for supply in repair.plan.supplies if not supply.need.feature]
+    more = [Fetch(package, supply.findings[-1:]) for supply in needed for package in supply.lacking]
+    return repair._replace(fetches=repair.fetches + more)
 
 
 def header_packages(surveyed: Survey, release: Version) -> list[Package]:
     """The sets of CUDA's headers that are missing for this release."""
-    here = headers_for(with_parts(surveyed.inventory, surveyed.settings, HEADERS), release)
+    here = headers_for(with_parts(without_parts(surveyed.inventory), surveyed.settings, HEADERS), release)
     return [Package(part, release) for part in HEADERS if part not in here]

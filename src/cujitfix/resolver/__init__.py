@@ -1,15 +1,16 @@
 """A pure function from an inventory and a request to a plan. docs/choosing.md states the rules."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-from cujitfix.catalog.parts import BUILTINS, NVJITLINK, NVRTC
+from cujitfix.catalog.parts import NVJITLINK, NVRTC
 from cujitfix.catalog.rows import Consumer
 from cujitfix.findings import Finding, distinct
 from cujitfix.inventory.model import Copy, Inventory
-from cujitfix.resolver import bare, faults, majors
-from cujitfix.resolver.choice import builtins_for, choose, choose_any, nvvm_in_use, soundness
+from cujitfix.resolver import faults, majors
+from cujitfix.resolver.choice import choose, choose_any, nvvm_in_use, soundness
 from cujitfix.resolver.outcomes import judge
-from cujitfix.resolver.plan import CHOSEN, Action, Pin, Plan, Preload, Request, Steer, Supply
+from cujitfix.resolver.plan import CHOSEN, Pin, Plan, Preload, Request
+from cujitfix.resolver.preloads import plan_preloads
 
 
 def as_if_nothing_loaded(inventory: Inventory) -> Inventory:
@@ -21,16 +22,6 @@ def resolve_private(inventory: Inventory, request: Request) -> Pin:
     return choose_any(as_if_nothing_loaded(inventory), request)
 
 
-def _contested(inventory: Inventory, consumers: Sequence[Consumer], pin: Pin) -> list[Copy]:
-    """The consumers' own NVRTCs, if they differ and each one works bare. Any preload would then change someone's."""
-    users = [consumer for consumer in consumers if consumer.needs_nvrtc]
-    if len(users) < 2 or pin.arch_fault or any(consumer.links for consumer in consumers):
-        return []
-    found = [bare.found_in_major(inventory, consumer, NVRTC, pin.major) for consumer in users]
-    sound = [copy for copy in found if copy and not copy.defect and builtins_for(inventory, copy)]
-    return sound if len(sound) == len(users) and len({copy.version.release for copy in sound}) > 1 else []
-
-
 def _follower_pair(inventory: Inventory, consumers: Sequence[Consumer], pin: Pin) -> Pin:
     """libNVVM cannot be steered, so when it is of a later major, the followers need that major's linker."""
     nvvm = nvvm_in_use(inventory, consumers)
@@ -40,36 +31,6 @@ def _follower_pair(inventory: Inventory, consumers: Sequence[Consumer], pin: Pin
             nvjitlink=choose(inventory, nvvm.version.major, users, Request()).nvjitlink or pin.nvjitlink
         )
     return pin
-
-
-def _preloads(
-    inventory: Inventory,
-    consumers: Sequence[Consumer],
-    pins: Mapping[int, Pin],
-    default: Pin,
-    follower: Pin | None,
-    free: bool,
-) -> list[Action]:
-    """Some cuda-bindings take the first nvJitLink in the global scope, so the followers' pair goes first.
-
-    And cuda-pathfinder takes the newest major that is loaded, so it must be asked before a newer one can come in.
-    """
-    present = {copy.version.major for copy in inventory.copies if copy.kind in (NVRTC, NVJITLINK)}
-    actions: dict[object, Action] = {}
-    for pin in [*filter(None, [follower]), *sorted(pins.values(), key=lambda pin: -pin.major)]:
-        users = majors.with_a_say(consumers, pin.major)
-        follows = follower is not None and pin.major == follower.major
-        copies: list[Copy | None] = []
-        if free and not (follows and len(present) > 1) and (rivals := _contested(inventory, users, pin)):
-            copies += [builtins_for(inventory, copy) for copy in rivals]
-        elif follows or pin is default or any(consumer.compiles for consumer in users):
-            copies += [pin.builtins, pin.nvrtc]
-        for copy in filter(None, [*copies, pin.nvjitlink]):
-            reason = pin.reasons.get(copy, "NVRTC opens it by name" if copy.kind == BUILTINS else "it fits libNVVM")
-            actions.setdefault(copy, Preload(copy, reason.removeprefix(CHOSEN)))
-        if follows and pin.nvrtc and pin.major < max(present):
-            actions.setdefault(Steer, Steer(tuple(filter(None, (pin.nvrtc, pin.nvjitlink)))))
-    return list(actions.values())
 
 
 def _plan(inventory: Inventory, request: Request) -> Plan:
@@ -99,15 +60,18 @@ def _plan(inventory: Inventory, request: Request) -> Plan:
         judge(inventory, counted.get((consumer.name, consumer.major), consumer), pins, follower)
         for consumer in consumers
     ]
-    preloads = _preloads(inventory, consumers, pins, default, follower, free=not request.pins)
+    outcomes = [outcome for outcome, _ in judged]
+    preloads = plan_preloads(inventory, outcomes, pins, default, follower, free=not request.pins)
     return Plan(
         default,
-        (*preloads, *(bridge for _, bridge in judged if bridge)),
-        tuple(outcome for outcome, _ in judged),
-        tuple(distinct(fault for outcome, _ in judged for fault in outcome.faults)),
-        tuple(pins.values()),
-        any(pin.depends_on_gpu for pin in pins.values() if pin is default or pin.major in compiled)
+        actions=(*preloads.actions, *(bridge for _, bridge in judged if bridge)),
+        outcomes=tuple(preloads.outcomes),
+        faults=tuple(distinct(fault for outcome in outcomes for fault in outcome.faults)),
+        pins=tuple(pins.values()),
+        depends_on_gpu=preloads.depends_on_gpu
+        or any(pin.depends_on_gpu for pin in pins.values() if pin is default or pin.major in compiled)
         or (best_alone.depends_on_gpu and majors.followers_depend_on_gpu(inventory, follower_major)),
+        carried=tuple(preloads.carried),
     )
 
 
@@ -129,24 +93,19 @@ def resolve(inventory: Inventory, request: Request) -> Plan:
         private = resolve_private(inventory, request)
         if soundness(private) > soundness(default):
             plan = plan._replace(toolchain=private)
-    supplies = supply_needs(inventory)
-    return plan._replace(
-        actions=(*plan.actions, *(action for each in supplies for action in each.actions)), supplies=supplies
-    )
-
-
-def supply_needs(inventory: Inventory) -> tuple[Supply, ...]:
     if not inventory.needs:
-        return ()
-    from cujitfix.resolver import libraries
+        return plan
+    from cujitfix.resolver.supplies import supplies_for
 
-    return tuple(libraries.supply(inventory, consumer, need) for consumer, need in inventory.needs)
+    supplies = supplies_for(inventory, plan)
+    later = (action for supply in supplies for action in supply.actions)
+    return plan._replace(actions=(*plan.actions, *later), supplies=supplies)
 
 
 def reasons(inventory: Inventory, plan: Plan) -> list[tuple[Copy, str]]:
     """Why each NVRTC and nvJitLink won or lost."""
     known = {copy.path: reason for pin in plan.pins for copy, reason in pin.reasons.items()}
-    preloaded = {copy.path for copy in plan.preloads}
+    preloaded = {action.copy.path: action.reason for action in plan.actions if isinstance(action, Preload)}
     private = {copy.path for copy in (plan.toolchain.nvrtc, plan.toolchain.nvjitlink) if copy}
     bridged = {bridge.linker.path: bridge.consumer.name for bridge in plan.bridges}
 
@@ -154,9 +113,11 @@ def reasons(inventory: Inventory, plan: Plan) -> list[tuple[Copy, str]]:
         if copy.defect:
             return f"the file {copy.defect}"
         if copy.path in preloaded:
-            return known.get(copy.path, f"{CHOSEN}new enough for libNVVM")
+            return CHOSEN + preloaded[copy.path]
         if copy.path in bridged:
             return f"{CHOSEN}{bridged[copy.path]} is bridged to it"
+        if users := [each.consumer.name for each in plan.outcomes if copy in (each.nvrtc, each.nvjitlink)]:
+            return f"{CHOSEN}{users[0]} finds it by itself"
         if copy.path in private:
             return f"{CHOSEN}for compile() and link() alone"
         text = known.get(copy.path, CHOSEN)

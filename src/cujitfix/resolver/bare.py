@@ -22,11 +22,18 @@ def loaded_or_first(copies: Sequence[Copy], search: Sequence[str]) -> Copy | Non
     return next((copy for copy in copies if copy.loaded), None) or first_by_route(copies, search)
 
 
+def with_root(inventory: Inventory, search: Sequence[str], roots: Sequence[str]) -> list[str]:
+    root = inventory.first_root(roots)
+    return [root[0] if root and route == routes.FIRST_ROOT else route for route in search]
+
+
 def through_pathfinder(inventory: Inventory, kind: str) -> Copy | None:
     copies = [copy for copy in inventory.of(kind) if copy.version.major >= FIRST_WITH_LINKER]
-    for step in ((), *routes.PATHFINDER_STEPS):  # the empty step finds what is loaded
+    steps = routes.PATHFINDER_STEPS[:-1] if kind in (NVRTC, NVJITLINK) else routes.PATHFINDER_STEPS
+    for step in ((), *steps):  # the empty step finds what is loaded
+        search = with_root(inventory, step, routes.PATHFINDER_ROOTS)
         for major in sorted({copy.version.major for copy in copies}, reverse=True):
-            if found := loaded_or_first([copy for copy in copies if copy.version.major == major], step):
+            if found := loaded_or_first([copy for copy in copies if copy.version.major == major], search):
                 return found
     return None
 
@@ -38,7 +45,7 @@ def probed_major(inventory: Inventory) -> int | None:
 
 
 def found_in_major(inventory: Inventory, consumer: Consumer, kind: str, major: int | None) -> Copy | None:
-    return loaded_or_first(inventory.of(kind, major), consumer.search)
+    return loaded_or_first(inventory.of(kind, major), with_root(inventory, consumer.search, routes.PATHFINDER_ROOTS))
 
 
 def own_nvrtc(inventory: Inventory, consumer: Consumer, major: int) -> Copy | None:
@@ -46,7 +53,7 @@ def own_nvrtc(inventory: Inventory, consumer: Consumer, major: int) -> Copy | No
     copies = inventory.of(NVRTC, major)
     same_release = [copy for copy in copies if copy.version.release == consumer.built_for]
     return (
-        first_by_route(copies, consumer.search)
+        first_by_route(copies, with_root(inventory, consumer.search, routes.PATHFINDER_ROOTS))
         or first_by_route(copies, consumer.installed_for)
         or next(iter(same_release), None)
     )

@@ -1,11 +1,11 @@
 """The findings for each broken rule. Their fixes hold anywhere; `repair.advice` adds commands for this machine."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from cujitfix.catalog.parts import NVJITLINK, NVRTC, PARTS
-from cujitfix.catalog.rows import Consumer
-from cujitfix.findings import NOTE, WARNING, Finding
-from cujitfix.inventory.model import Copy, Driver, Gpu
+from cujitfix.catalog.parts import GROUPS, NVJITLINK, NVRTC, PARTS
+from cujitfix.catalog.rows import Consumer, Need
+from cujitfix.findings import ERROR, NOTE, WARNING, Finding
+from cujitfix.inventory.model import Copy, Driver, Gpu, Inventory
 from cujitfix.releases import DRIVER_SERIES, RELEASES, Version, releases_for
 from cujitfix.resolver.plan import Bridge, Request
 
@@ -104,17 +104,35 @@ def on_behalf_of(consumer: Consumer, finding: Finding) -> Finding:
     return finding._replace(summary=f"{consumer} {fate}: {finding.summary}", facts=facts)
 
 
-def lacks(consumer: Consumer, file: str) -> Finding:
-    summary = f"{consumer} needs {file}, which is not on this machine."
-    return Finding("library-not-found", summary, "Install it.", {"consumer": consumer.name, "library": file})
+def listed(words: Iterable[str]) -> str:
+    *others, last = dict.fromkeys(words)
+    return f"{', '.join(others)} and {last}" if others else last
 
 
-def cured(consumer: Consumer, code: str, what: str) -> Finding:
+def unmet(inventory: Inventory, consumer: Consumer, need: Need, code: str, what: str, fix: str = "") -> Finding:
+    """A need that cujitfix cannot meet from the disk. Without a `fix`, `cujitfix fix` would meet it."""
+    facts: dict[str, object] = {"consumer": consumer.name}
+    if need.feature:
+        facts["feature"] = need.feature
+        added = next((name for name, parts in GROUPS.items() if need.parts[0] == parts[0]), need.parts[0])
+        summary, command, severity = f"For {need.feature}, {consumer} {what}.", f"cujitfix fix --add {added}", NOTE
+    else:
+        # A package that also runs on a CPU lacks nothing where there is no driver.
+        matters = inventory.will_run_cuda or consumer.needs_nvrtc
+        summary, command, severity = f"{consumer} {what}.", "cujitfix fix", ERROR if matters else WARNING
+    advice = fix or f"Run `{command}`. It fetches what is lacking, and changes none of your packages."
+    return Finding(code, summary, advice, facts, severity=severity)
+
+
+def cured(consumer: Consumer, code: str, what: str, feature: str = "", **facts: object) -> Finding:
+    """With a `feature`, the rest of the package works without cujitfix."""
+    if feature:
+        what, facts = f"{what}, for {feature}", {**facts, "only_for": feature}
     return Finding(
         code,
         f"Without cujitfix, {consumer} {what}. cujitfix cures this.",
         "Import cujitfix first, or run `cujitfix hook install`.",
-        {"consumer": consumer.name, "cured": True},
+        {"consumer": consumer.name, "cured": True, **facts},
         severity=NOTE,
     )
 
@@ -127,6 +145,11 @@ def already_loaded(loaded: Sequence[Copy], effect: Finding) -> Finding:
         IMPORT_FIRST,
         {**effect.facts, "loaded": [copy.path for copy in loaded], "effect": effect.code},
     )
+
+
+def came_first(consumer: Consumer) -> Finding:
+    summary = f"{consumer} looked for CUDA's toolkit before cujitfix was imported, and has kept its answer."
+    return Finding("already-loaded", summary, IMPORT_FIRST, {"consumer": consumer.name})
 
 
 def wrong_major(consumer: Consumer, nvrtc: Copy) -> Finding:

@@ -28,8 +28,7 @@ def _compile_faults(inventory: Inventory, consumer: Consumer, pin: Pin, follower
         too_old = faults.driver_too_old(inventory.driver, pin.major, str(consumer))
         yield too_old._replace(facts={**too_old.facts, "consumer": consumer.name})
     elif pin.fault:
-        # With no driver this is a machine without CUDA, where missing libraries are to be expected.
-        if inventory.driver and not consumer.optional:
+        if inventory.will_run_cuda and not consumer.optional:
             yield faults.on_behalf_of(consumer, pin.fault)
     elif consumer.finds == PATHFINDER and follower and follower.fault:
         # A broken copy of another major is loaded, and cuda-pathfinder will take it.
@@ -58,7 +57,7 @@ def judge(
         linker = pins[symbols.major].nvjitlink
         if linker and not linker_fits(linker, symbols):
             found.append(faults.linker_too_old(linker, consumer, symbols))
-        elif not linker and inventory.driver:
+        elif not linker and inventory.will_run_cuda:
             missing = faults.linker_not_found(symbols, pins[symbols.major].reasons)
             found.append(faults.on_behalf_of(consumer, missing))
 

@@ -1,7 +1,8 @@
 """What the resolver is asked, and what it answers."""
 
 from cujitfix.catalog.packages import Package
-from cujitfix.catalog.rows import Consumer
+from cujitfix.catalog.parts import UNVERSIONED_DRIVER
+from cujitfix.catalog.rows import Consumer, Need, Setting
 from cujitfix.findings import Finding
 from cujitfix.inventory.model import Copy
 from cujitfix.records import Record
@@ -76,13 +77,48 @@ class Bridge(Record):
         return f"bridge {self.consumer.name} to {self.linker}"
 
 
-Action = Preload | Steer | Bridge
+class Alias(Record):
+    """Opening the driver by its unversioned name gives the driver that is loaded."""
+
+    reason: str
+    before: str | None
+
+    def __str__(self) -> str:
+        return f"make {UNVERSIONED_DRIVER} give the driver"
+
+
+class Home(Record):
+    """A folder of links, in the shape of a toolkit."""
+
+    release: Version | None
+    copies: tuple[Copy, ...]
+    driver: str | None
+
+    def __str__(self) -> str:
+        return f"a toolkit of links to CUDA {self.release}" if self.release else "a folder with a link to the driver"
+
+
+class Variable(Record):
+    setting: Setting
+    value: Home | str | None  # None hides a home that was made for another consumer
+    reason: str
+    before: str | None
+
+    def __str__(self) -> str:
+        names, when = " and ".join(self.setting.names), "" if self.setting.lasting else ", during its import"
+        if self.value is None:
+            return f"hide {names}{when}"
+        return f"add {self.value} to {names}" if self.setting.joiner else f"set {names} to {self.value}{when}"
+
+
+Action = Preload | Steer | Bridge | Alias | Variable
 
 
 class Supply(Record):
     """What is done about one need of a consumer, and what `fix` would have to fetch for it."""
 
     consumer: Consumer
+    need: Need
     actions: tuple[Action, ...] = ()
     findings: tuple[Finding, ...] = ()
     lacking: tuple[Package, ...] = ()
@@ -104,6 +140,7 @@ class Plan(Record):
     faults: tuple[Finding, ...] = ()  # a consumer will fail, or a setting cannot be met
     pins: tuple[Pin, ...] = ()
     depends_on_gpu: bool = False
+    carried: tuple[Copy, ...] = ()  # packages' own copies, which must keep their sonames
     supplies: tuple[Supply, ...] = ()  # for the needs in the inventory
 
     @property

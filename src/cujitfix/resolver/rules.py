@@ -2,7 +2,7 @@
 
 from cujitfix.catalog.parts import PARTS
 from cujitfix.inventory.model import Copy
-from cujitfix.releases import Version
+from cujitfix.releases import UNKNOWN, Version
 
 
 def linker_fits(linker: Copy, needed: Version) -> bool:
@@ -15,3 +15,10 @@ def belongs_to(copy: Copy, release: Version) -> bool:
     if PARTS[copy.kind].any_minor:
         return copy.version.major == release.major
     return copy.version.release == release.release
+
+
+def headers_work(headers: Copy, nvrtc: Copy) -> bool:
+    """Those of another minor mostly do, except across the release that began to expect types such as __nv_fp8_e8m0."""
+    if headers.version == UNKNOWN:
+        return True
+    return headers.version.major == nvrtc.version.major and not headers.version < (12, 8) <= nvrtc.version

@@ -4,16 +4,17 @@ import contextlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from cujitfix import store
-from cujitfix.catalog.packages import Package
 from cujitfix.errors import CujitError
 from cujitfix.findings import ERROR, Finding
 from cujitfix.releases import Version
+from cujitfix.store import checking
 from cujitfix.system import host
-from cujitfix.system.common import names_in, read_text
+from cujitfix.system.common import expand, names_in, read_text
 from cujitfix.system.folders import make_private, write_atomically
 
 _LOCK_MINUTES = 30
@@ -23,28 +24,33 @@ def failure(code: str, summary: str, fix: str) -> CujitError:
     return CujitError([Finding(code, summary, fix, {})])
 
 
-def require_root() -> str:
-    root = store.store_root()
+def require_root(shared: bool = False) -> str:
+    root = store.store_root(shared)
     if root is None:
-        raise failure(
-            "store-unusable", "There is no home folder for cujitfix's store.", "Set CUJITFIX_HOME to a folder."
-        )
+        fix = "Set CUJITFIX_HOME to a folder, or pass --shared."
+        raise failure("store-unusable", "There is no home folder for cujitfix's store.", fix)
     return root
 
 
 def _prepare(root: str) -> None:
     for name in ("packages", "environments"):
-        make_private(os.path.join(root, name))
+        make_private(os.path.join(root, name), readable=store.is_shared(root))
         if problem := store.untrusted(os.path.join(root, name)):
             raise CujitError([problem._replace(severity=ERROR)])
 
 
+def _write(root: str, path: str, content: object) -> None:
+    write_atomically(path, json.dumps(content, indent=2).encode(), durable=True)
+    if store.is_shared(root):
+        os.chmod(path, 0o644)
+
+
 @contextlib.contextmanager
-def locked(say: Callable[[str], None]) -> Iterator[str]:
+def locked(say: Callable[[str], None], shared: bool = False) -> Iterator[str]:
     """The store's root, with no other writer at work. The lock dies with its holder."""
     import filelock
 
-    root = require_root()
+    root = require_root(shared)
     try:
         _prepare(root)
         lock = filelock.FileLock(os.path.join(root, "lock"))
@@ -65,7 +71,12 @@ def locked(say: Callable[[str], None]) -> Iterator[str]:
         ) from None
     except OSError as error:
         summary = f"cujitfix's store at {root} cannot be written: {error.strerror or error}."
-        raise failure("store-unusable", summary, "Free some space, or set CUJITFIX_HOME to another folder.") from None
+        fix = (
+            "Run this as the environment's owner, or without --shared."
+            if shared
+            else "Free some space, or set CUJITFIX_HOME to another folder."
+        )
+        raise failure("store-unusable", summary, fix) from None
 
 
 def _sweep(root: str) -> None:
@@ -80,49 +91,58 @@ def staging_folder(root: str) -> str:
     return folder
 
 
-def _is_whole(folder: str) -> bool:
-    try:
-        with open(os.path.join(folder, "contents.json"), "rb") as file:
-            sizes = json.load(file)
-        return all(os.path.getsize(os.path.join(folder, name)) == size for name, size in sizes.items())
-    except (OSError, ValueError, AttributeError):
-        return False
-
-
-def find_package(root: str, package: Package) -> str | None:
-    """The name of an intact folder that meets the requirement. Environments share them."""
+def _allows(requirement: str, version: str) -> bool:
     from packaging.requirements import Requirement
 
-    wanted = Requirement(package.requirement).specifier
+    return bool(Version.parse(version.partition(".post")[0])) and version in Requirement(requirement).specifier
+
+
+def _wheel_of(requirement: str) -> str:
+    from packaging.requirements import Requirement
+
+    return Requirement(requirement).name
+
+
+def find_package(root: str, requirement: str) -> str | None:
+    """The name of an intact folder that meets the requirement. Environments share them."""
     for name in sorted(names_in(os.path.join(root, "packages")), reverse=True):
-        version = name.removeprefix(f"{package.wheel}-").removesuffix(f"-{host.PROCESSOR}")
-        if (
-            Version.parse(version.partition(".post")[0])
-            and version in wanted
-            and _is_whole(os.path.join(root, "packages", name))
-        ):
+        version = name.removeprefix(f"{_wheel_of(requirement)}-").removesuffix(f"-{host.PROCESSOR}")
+        if _allows(requirement, version) and checking.is_whole(os.path.join(root, "packages", name)):
             return name
     return None
 
 
-def adopt(root: str, unpacked: str, package: Package) -> str:
-    """Move a freshly unpacked wheel into the store, and give its folder's name."""
-    prefix = package.wheel.replace("-", "_") + "-"
+def unpacked_version(unpacked: str, requirement: str) -> str | None:
+    """Its version, if the folder holds what was asked for."""
+    prefix = _wheel_of(requirement).replace("-", "_") + "-"
     found = [name.removeprefix(prefix).rpartition(".")[0] for name in names_in(unpacked) if name.startswith(prefix)]
-    if len(found) != 1:
-        raise failure(
-            "fetch-failed", f"The installer reported success, but did not unpack {package.wheel}.", "Try again."
+    return found[0] if len(found) == 1 and _allows(requirement, found[0]) else None
+
+
+def adopt_wheel(root: str, unpacked: str, requirement: str) -> str:
+    """Check a freshly unpacked wheel, move it into the store, and give its folder's name."""
+    if not (version := unpacked_version(unpacked, requirement)):
+        summary = f"The installer reported success, but did not unpack {requirement}."
+        raise failure("fetch-failed", summary, "Look for an override of that package in your pip or uv settings.")
+    altered = checking.altered_file(unpacked)
+    if fault := f"{altered} arrived damaged" if altered else checking.load_failure(unpacked):
+        fix = (
+            "If the wheel is damaged, get it again: clear pip's or uv's cache, or replace it in your folder of wheels."
         )
-    sizes = {}
+        raise failure("fetch-failed", f"{requirement} was not kept: {fault}.", fix)
+    return adopt(root, unpacked, f"{_wheel_of(requirement)}-{version}-{host.PROCESSOR}")
+
+
+def adopt(root: str, unpacked: str, name: str) -> str:
+    sizes, mode = {}, 0o755 if store.is_shared(root) else 0o700
     for folder, _, files in os.walk(unpacked):
-        os.chmod(folder, 0o700)
-        for path in (os.path.join(folder, name) for name in files):
-            os.chmod(path, 0o700)
+        os.chmod(folder, mode)
+        for path in (path for file in files if not os.path.islink(path := os.path.join(folder, file))):
+            os.chmod(path, mode)
             with open(path, "rb+") as file:
                 os.fsync(file.fileno())
             sizes[os.path.relpath(path, unpacked)] = os.path.getsize(path)
-    write_atomically(os.path.join(unpacked, "contents.json"), json.dumps(sizes).encode(), durable=True)
-    name = f"{package.wheel}-{found[0]}-{host.PROCESSOR}"
+    _write(root, os.path.join(unpacked, checking.CONTENTS), sizes)
     destination = os.path.join(root, "packages", name)
     if os.path.exists(destination):  # damaged, or it would have been used
         os.replace(destination, os.path.join(staging_folder(root), "damaged"))
@@ -138,15 +158,30 @@ def records(root: str) -> Iterator[dict[str, Any]]:
                 yield store.read_record(os.path.join(folder, name))
 
 
-def record_packages(root: str, added: list[dict[str, str]]) -> None:
-    """Each entry has a "folder", a "requirement" and a "reason"."""
-    environment = store.this_environment()
-    earlier = [
-        entry for record in records(root) if record["environment"] == environment for entry in record["packages"]
-    ]
-    packages = {entry["folder"]: entry for entry in (*earlier, *added)}
-    record = {"format": store.FORMAT, "environment": environment, "packages": list(packages.values())}
-    write_atomically(store.record_path(root), json.dumps(record, indent=2).encode(), durable=True)
+def _marker_path(root: str) -> str:
+    """While this file exists, the hook starts cujitfix in programs that import no consumer. It spells the name too."""
+    name = os.path.realpath(sys.prefix).replace(os.sep, "%").replace(":", "")[-200:]
+    return os.path.join(root, "added", "shared" if store.is_shared(root) else name)
+
+
+def update_record(
+    root: str,
+    packages: Sequence[dict[str, str]] = (),
+    added: Sequence[str] = (),
+    drivers: Sequence[dict[str, Any]] = (),
+) -> None:
+    """Each of `packages` has a "folder", a "requirement" and a "reason"."""
+    environment = store.environment_in(root)
+    record = next((record for record in records(root) if record["environment"] == environment), {})
+    record |= {"format": store.FORMAT, "environment": environment}
+    record["packages"] = list({entry["folder"]: entry for entry in (*record.get("packages", ()), *packages)}.values())
+    if drivers:
+        record["drivers"] = list({entry["path"]: entry for entry in (*record.get("drivers", ()), *drivers)}.values())
+    if added:
+        record["added"] = list(dict.fromkeys((*record.get("added", ()), *added)))
+        make_private(os.path.dirname(_marker_path(root)), readable=store.is_shared(root))
+        _write(root, _marker_path(root), {"format": store.FORMAT})
+    _write(root, store.record_path(root), record)
 
 
 def _wish_path(root: str) -> str:
@@ -171,12 +206,8 @@ def wanted_headers() -> Version | None:
 
 def clear(root: str, everything: bool) -> int:
     """Forget this environment, or all, and delete the packages that none uses any more. Gives their number."""
-    folder = os.path.join(root, "environments")
-    for path in (
-        [os.path.join(folder, name) for name in names_in(folder)]
-        if everything
-        else [store.record_path(root), _wish_path(root)]
-    ):
+    own = [store.record_path(root), _wish_path(root), _marker_path(root)]
+    for path in [*expand(root, "environments/*"), *expand(root, "added/*")] if everything else own:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(path)
     used = {entry["folder"] for record in records(root) for entry in record["packages"]}

@@ -23,6 +23,7 @@ class Binary(Record):
     soname: str | None = None  # None where the format has none
     needed: tuple[str, ...] = ()
     folders: tuple[str, ...] = ()  # its own search path
+    folders_first: bool = True  # they come before LD_LIBRARY_PATH, as an RPATH does and a RUNPATH does not
     version: Version | None = None
 
 
@@ -79,11 +80,11 @@ def stamp_of(path: str) -> tuple[int, ...]:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def read_text(*parts: str) -> str:
+def read_text(*parts: str, limit: int = 1 << 20) -> str:
     """A small text file of a package, or nothing if it is missing."""
     try:
         with open(os.path.join(*parts), "rb") as file:
-            return file.read(1 << 20).decode("utf-8", "replace")
+            return file.read(min(limit, os.fstat(file.fileno()).st_size or 4096)).decode("utf-8", "replace")
     except (OSError, ValueError):
         return ""
 

@@ -8,6 +8,7 @@ from cujitfix.system.common import BinaryError, Reader
 DT_NEEDED, DT_SONAME, DT_RPATH, DT_RUNPATH = 1, 14, 15, 29
 _DT_PLTRELSZ, _DT_STRTAB, _DT_SYMTAB, _DT_RELA, _DT_RELASZ, _DT_STRSZ, _DT_JMPREL = 2, 5, 6, 7, 8, 10, 23
 _PT_LOAD, _PT_DYNAMIC, _PT_GNU_RELRO = 1, 2, 0x6474E552
+_DT_HASH, _DT_SYMENT, _PT_GNU_STACK, _ET_DYN, _READ_WRITE = 4, 11, 0x6474E551, 3, 6
 _SHT_SYMTAB, _SHT_NOBITS, _STB_GLOBAL = 2, 8, 1
 _SYMBOL = struct.Struct("<IBBHQQ")
 _MAX_HEADERS = 256
@@ -99,10 +100,20 @@ class SharedObject(Elf):
         self._tags = dict(self._entries)
         if _DT_STRTAB not in self._tags:
             raise BinaryError("is damaged: it has no string table")
-        self.strings = self._at(self._tags[_DT_STRTAB], self._tags.get(_DT_STRSZ, 0))
+        self._strings_size = self._tags.get(_DT_STRSZ, 0)
+
+    @property
+    def strings(self) -> bytes:
+        """Megabytes, in a large library."""
+        return self._at(self._tags[_DT_STRTAB], self._strings_size)
+
+    def _text(self, offset: int) -> str:
+        return _text_at(
+            self._at(self._tags[_DT_STRTAB] + offset, max(0, min(_MAX_NAME, self._strings_size - offset))), 0
+        )
 
     def texts(self, tag: int) -> list[str]:
-        return [_text_at(self.strings, value) for entry, value in self._entries if entry == tag]
+        return [self._text(value) for entry, value in self._entries if entry == tag]
 
     def slots(self, prefix: str) -> Iterator[tuple[str, int]]:
         """Name and address of each slot that the loader fills with an imported symbol that starts with `prefix`."""
@@ -112,7 +123,7 @@ class SharedObject(Elf):
             for address, _, symbol, _ in struct.iter_unpack("<QIIq", table):
                 if symbol not in names:
                     row = _SYMBOL.unpack(self._at(self._tags.get(_DT_SYMTAB, 0) + symbol * _SYMBOL.size, _SYMBOL.size))
-                    names[symbol] = _text_at(self.strings, row[0]) if row[3] == 0 else ""
+                    names[symbol] = self._text(row[0]) if row[3] == 0 else ""
                 if names[symbol].startswith(prefix):
                     yield names[symbol], address
 
@@ -121,3 +132,31 @@ class SharedObject(Elf):
             if start <= address <= start + size - length:
                 return self._read(offset + address - start, length)
         raise BinaryError("is damaged: a table lies outside its segments")
+
+
+def forwarding_library(soname: str, needed: str, machine: int) -> bytes:
+    """A library with no code of its own. Symbols that are asked of it are found in the one that it needs."""
+    strings = f"\0{soname}\0{needed}\0".encode()
+    hashes = 64 + 3 * 56
+    symbols = hashes + 16
+    dynamic = symbols + _SYMBOL.size
+    text = dynamic + 8 * 16
+    size = text + len(strings)
+    tags = [
+        *((DT_SONAME, 1), (DT_NEEDED, len(soname) + 2), (_DT_HASH, hashes), (_DT_SYMTAB, symbols)),
+        *((_DT_SYMENT, _SYMBOL.size), (_DT_STRTAB, text), (_DT_STRSZ, len(strings)), (0, 0)),
+    ]
+
+    def segment(kind: int, start: int, length: int, alignment: int) -> bytes:
+        return struct.pack("<IIQQQQQQ", kind, _READ_WRITE, start, start, start, length, length, alignment)
+
+    return b"".join([
+        struct.pack("<16sHHIQQQIHHHHHH", b"\x7fELF\2\1\1", _ET_DYN, machine, 1, 0, 64, 0, 0, 64, 56, 3, 64, 0, 0),
+        segment(_PT_LOAD, 0, size, 1 << 16),
+        segment(_PT_DYNAMIC, dynamic, text - dynamic, 8),
+        segment(_PT_GNU_STACK, 0, 0, 16),  # without this the loader would make the stack executable
+        struct.pack("<IIII", 1, 1, 0, 0),  # a hash table with one empty bucket
+        bytes(_SYMBOL.size),
+        *(struct.pack("<qQ", *tag) for tag in tags),
+        strings,
+    ])  # fmt: skip

@@ -14,23 +14,29 @@ def home(purpose: str) -> str | None:
     return os.path.join(base, "cujitfix") if base else None
 
 
-def exposed_part(base: str, path: str) -> str | None:
-    """The first place from `base` down to `path` that other users can write, if any. Raises OSError."""
-    if host.others_can_write(base, shared_parent=True):
+def exposed_part(base: str, path: str, trusted_like: str | None = None) -> str | None:
+    """The first place from `base` down to `path` that other users can write, if any. Raises OSError.
+
+    Those who can write to `trusted_like` do not count.
+    """
+    if host.others_can_write(base, shared_parent=not trusted_like, trusted_like=trusted_like):
         return base
     for part in os.path.relpath(path, base).split(os.sep):
         base = os.path.join(base, part)
-        if host.others_can_write(base):
+        if host.others_can_write(base, trusted_like=trusted_like):
             return base
     return None
 
 
-def make_private(path: str) -> None:
-    """Create a folder, and the parents that it lacks, for this user alone."""
+def make_private(path: str, readable: bool = False) -> None:
+    """Create a folder, and the parents that it lacks, for this user alone. Others may read a `readable` one."""
     parent = os.path.dirname(path)
     if parent != path and not os.path.lexists(parent):
-        make_private(parent)
+        make_private(parent, readable)
+    is_new = not os.path.isdir(path)
     os.makedirs(path, 0o700, exist_ok=True)
+    if readable and is_new:
+        os.chmod(path, 0o755)  # whatever the umask
 
 
 def write_atomically(path: str, data: bytes, durable: bool = False) -> None:

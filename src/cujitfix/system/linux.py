@@ -21,6 +21,7 @@ PROCESSOR = os.uname().machine
 
 _ELF_MACHINES = {"x86_64": 62, "aarch64": 183, "ppc64le": 21}
 _DEFAULT_FOLDERS = (f"/usr/lib/{PROCESSOR}-linux-gnu", "/usr/lib64", "/usr/lib")
+LINKER_FOLDERS = (*_DEFAULT_FOLDERS, "/usr/local/lib")  # where ld looks for -l
 _RTLD_DI_LINKMAP = 2
 _PROT_READ, _PROT_WRITE = 1, 2
 # A child may outlive us and our process number be reused. So high a descriptor is then all but surely closed.
@@ -38,9 +39,13 @@ def system_libraries(prefixes: Sequence[str], names: Sequence[str], root: str = 
     return list(dict.fromkeys(found))
 
 
+def _entries(search_path: str) -> list[str]:
+    return search_path.replace(";", ":").split(":") if search_path else []
+
+
 def search_folders() -> list[str]:
     """LD_LIBRARY_PATH's folders, but never the current one, which a stray colon puts there."""
-    entries = unquote(os.environ.get(LIBRARY_PATH, "")).split(":")
+    entries = _entries(unquote(os.environ.get(LIBRARY_PATH, "")))
     try:
         return [os.path.abspath(entry) for entry in map(unquote, entries) if os.path.normpath(entry) != "."]
     except OSError:  # the current folder is gone
@@ -84,6 +89,7 @@ def read_binary(path: str, marker: str = "", symbol: str = "") -> Binary:
             soname="".join(file.texts(elf.DT_SONAME)),
             needed=tuple(file.texts(elf.DT_NEEDED)),
             folders=tuple(absolute_entries(search.replace("${ORIGIN}", origin).replace("$ORIGIN", origin))),
+            folders_first=not file.texts(elf.DT_RUNPATH),
             version=max(filter(None, map(leading_version, texts)), default=None),
         )
 
@@ -124,30 +130,48 @@ def was_replaced(path: str) -> bool:
         return False
 
 
-def _is_sound(path: str) -> bool:
+def is_sound(path: str) -> bool:
     try:
         return os.path.dirname(os.path.normpath(path)) != "" and _with_library(path, lambda _: True)
     except BinaryError:
         return False
 
 
+def paths_of(name: str, fallbacks: Sequence[str] = ()) -> list[str]:
+    """Every file of this name that the loader would try, in its order, and then those in `fallbacks`."""
+    cached = [os.path.dirname(path) for path in system_libraries([name], []) if os.path.basename(path) == name]
+    folders = [*_entries(os.environ.get(LIBRARY_PATH, "")), *cached, *_DEFAULT_FOLDERS, *fallbacks]
+    return [path for folder in dict.fromkeys(folders) if os.path.lexists(path := os.path.join(folder, name))]
+
+
 def open_by_name(name: str, fallbacks: Sequence[str] = ()) -> ctypes.CDLL | None:
     """The copy that others will get, unless it is damaged or lies in the current folder."""
-    search = os.environ.get(LIBRARY_PATH, "")
-    folders = [*(search.split(":") if search else []), *map(os.path.dirname, system_libraries([name], []))]
-    folders += [*_DEFAULT_FOLDERS, *fallbacks]
-    present = [path for folder in folders if os.path.lexists(path := os.path.join(folder, name))]
-    sound = [path for path in present if _is_sound(path)]
-    # By name when that is safe: only the loader knows the executable's RPATH.
-    by_name = [name] if sound[:1] == present[:1] else []
-    if not by_name and (loaded := loaded_library(name)):
+    if loaded := loaded_library(name):
         return loaded
-    for target in by_name + sound[:1]:
+    present = paths_of(name, fallbacks)
+    sound = next(filter(is_sound, present), None)
+    # By name when that is safe: only the loader knows the executable's RPATH.
+    for target in filter(None, (name if sound == next(iter(present), None) else None, sound)):
         try:
             return ctypes.CDLL(target)
         except OSError:
             continue
     return None
+
+
+def close_library(library: ctypes.CDLL) -> None:
+    """Frees its soname, if nothing else holds it."""
+    import _ctypes
+
+    _ctypes.dlclose(library._handle)
+
+
+def alias(name: str, soname: str) -> None:
+    """From now on, opening `name` gives the symbols of the loaded library with this soname. Raises OSError."""
+    path = nameless_file()
+    with open(path, "wb") as file:
+        file.write(elf.forwarding_library(name, soname, _ELF_MACHINES.get(PROCESSOR, 0)))
+    ctypes.CDLL(path)
 
 
 def rebind(path: str, prefix: str, address_of: Callable[[str], int]) -> None:
@@ -200,12 +224,16 @@ def user_folder(purpose: str) -> str | None:
     return next(filter(os.path.isabs, (variable(name), os.path.expanduser(default))), None)
 
 
-def others_can_write(path: str, shared_parent: bool = False) -> bool:
+def others_can_write(path: str, shared_parent: bool = False, trusted_like: str | None = None) -> bool:
     """For a `shared_parent`, such as /tmp, it is enough that strangers cannot replace our entries."""
     status = os.stat(path)
     if shared_parent:
         return bool(status.st_mode & stat.S_IWOTH and not status.st_mode & stat.S_ISVTX)
-    return status.st_uid not in (0, os.geteuid()) or bool(status.st_mode & (stat.S_IWGRP | stat.S_IWOTH))
+    like = os.stat(trusted_like) if trusted_like else None
+    allowed = like.st_mode & (stat.S_IWOTH | stat.S_IWGRP * (like.st_gid == status.st_gid)) if like else 0
+    # In a folder that a group keeps, any member may own an entry.
+    is_strangers = status.st_uid not in (0, os.geteuid(), like and like.st_uid) and not allowed
+    return is_strangers or bool(status.st_mode & (stat.S_IWGRP | stat.S_IWOTH) & ~allowed)
 
 
 def quote_command(words: list[str]) -> str:

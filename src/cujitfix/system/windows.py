@@ -16,6 +16,7 @@ NAME = "windows"
 LIBRARY_PATH = "PATH"
 PROCESSOR = "arm64" if "ARM64" in sys.version else "x86_64"
 
+LINKER_FOLDERS: tuple[str, ...] = ()
 _PE_MACHINES = {"x86_64": 0x8664, "arm64": 0xAA64}
 _ENVIRONMENT_KEYS = (
     (winreg.HKEY_CURRENT_USER, "Environment"),
@@ -70,11 +71,12 @@ def read_binary(path: str, marker: str = "", symbol: str = "") -> Binary:
             size = os.fstat(file.fileno()).st_size
             library = pe.Dll(exact_reader(file.fileno(), size), size)
             version = library.described_version()
+            needed = tuple(library.imports())
     except OSError as error:
         raise BinaryError(f"cannot be read ({error.strerror})") from None
     if library.machine != _PE_MACHINES[PROCESSOR]:
         raise BinaryError("is built for another processor")
-    return Binary(version=version)
+    return Binary(needed=needed, folders=(os.path.dirname(path),), version=version)
 
 
 def open_library(path: str, shared: bool) -> ctypes.CDLL:
@@ -103,16 +105,35 @@ def was_replaced(path: str) -> bool:
     return False
 
 
+def paths_of(name: str, fallbacks: Sequence[str] = ()) -> list[str]:
+    """Every file of this name that the loader would try, in its order."""
+    return [
+        path for folder in _loader_folders() + search_folders() if os.path.isfile(path := os.path.join(folder, name))
+    ]
+
+
 def open_by_name(name: str, fallbacks: Sequence[str] = ()) -> ctypes.CDLL | None:
     if loaded := loaded_library(name):
         return loaded
-    for folder in _loader_folders() + search_folders():
+    for path in paths_of(name):
         try:
-            if os.path.isfile(path := os.path.join(folder, name)):
-                return ctypes.CDLL(path)
+            return ctypes.CDLL(path)
         except OSError:
             continue
     return None
+
+
+def is_sound(path: str) -> bool:
+    """Windows refuses a damaged DLL by itself."""
+    return True
+
+
+def close_library(library: ctypes.CDLL) -> None:
+    _kernel32.FreeLibrary(ctypes.c_void_p(library._handle))
+
+
+def alias(name: str, soname: str) -> None:
+    raise OSError("a DLL has only one name")
 
 
 def rebind(path: str, prefix: str, address_of: Callable[[str], int]) -> None:
@@ -136,10 +157,10 @@ def user_folder(purpose: str) -> str | None:
     return next(filter(os.path.isabs, (variable("LOCALAPPDATA"), os.path.expanduser(r"~\AppData\Local"))), None)
 
 
-def others_can_write(path: str, shared_parent: bool = False) -> bool:
+def others_can_write(path: str, shared_parent: bool = False, trusted_like: str | None = None) -> bool:
     from cujitfix.system.windows_acl import everyone_can_write
 
-    return not shared_parent and everyone_can_write(path)
+    return not shared_parent and everyone_can_write(path) and not (trusted_like and everyone_can_write(trusted_like))
 
 
 def quote_command(words: list[str]) -> str:

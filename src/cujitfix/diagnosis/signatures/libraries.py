@@ -32,6 +32,7 @@ TABLE = {
     ],
     "linker-older-than-code": [
         states("in nvvmaddnvvmcontainertoprogram", before=r"\(4\)|error 4"),
+        states("error 4: nvvmaddnvvmcontainertoprogram"),  # nvJitLink 12.1
         states("may need newer version of nvjitlink", "error_outdated_library"),
         states("newer than tool", unless="nvlink (?:fatal|error)"),
         suggests("error 4: bad input"),

@@ -1,0 +1,46 @@
+"""Tries a forward-compatibility driver, which lets a newer CUDA run on an older kernel module."""
+
+import re
+import subprocess
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from cujitfix.catalog.architectures import FORWARD_COMPATIBLE
+from cujitfix.catalog.parts import COMPAT
+from cujitfix.inventory.driver import circumstances, companions_of
+from cujitfix.inventory.model import Gpu, Inventory
+
+_SECONDS = 120
+_CRASHED = -1
+_TRIAL = """
+import ctypes, sys
+for path in sys.argv[2:]:
+    try: ctypes.CDLL(path)
+    except OSError: pass
+driver, version = ctypes.CDLL(sys.argv[1]), ctypes.c_int()
+status = driver.cuDriverGetVersion(ctypes.byref(version)) or driver.cuInit(0)
+print(status, version.value)
+"""
+
+
+def may_support(gpus: Sequence[Gpu]) -> bool:
+    """By their names. Only a trial tells for sure."""
+    return bool(gpus) and all(re.search(FORWARD_COMPATIBLE, gpu.name) for gpu in gpus)
+
+
+def untried(inventory: Inventory) -> list[str]:
+    """The copies on the disk that have not been tried with this driver and these GPUs."""
+    paths = [copy.path for copy in inventory.of(COMPAT)]
+    trials = inventory.holdings.drivers
+    return [path for path in paths if not any(circumstances(path).items() <= trial.items() for trial in trials)]
+
+
+def try_driver(path: str) -> dict[str, Any]:
+    """In a child, since cuInit cannot be undone. Gives the entry for the store's record."""
+    command = [sys.executable, "-I", "-S", "-c", _TRIAL, path, *companions_of(path)]
+    try:
+        status, version = map(int, subprocess.run(command, capture_output=True, timeout=_SECONDS).stdout.split()[-2:])
+    except (ValueError, subprocess.TimeoutExpired):
+        status, version = _CRASHED, 0
+    return {**circumstances(path), "status": status, "cuda": version}

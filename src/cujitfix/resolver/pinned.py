@@ -1,0 +1,80 @@
+"""Gives a consumer the runtime libraries that it was installed for, when it would get others or none."""
+
+import os
+
+from cujitfix.catalog import routes
+from cujitfix.catalog.packages import Package
+from cujitfix.catalog.parts import PARTS
+from cujitfix.findings import WARNING, Finding
+from cujitfix.inventory.model import Copy
+from cujitfix.releases import UNKNOWN, Version
+from cujitfix.resolver import bare, faults
+from cujitfix.resolver.libraries import Supplier
+
+
+class PinnedSupplier(Supplier):
+    def decide(self) -> None:
+        installed = {found.name: found for found in reversed(self.inventory.distributions)}
+        told: set[str] = set()
+        opened = {name for part in PARTS.values() for name in part.opens}
+        for kind in self.need.parts:
+            wheel = PARTS[kind].wheel(self.major or 0) or ""
+            version = installed[wheel].version if wheel in installed else dict(self.need.pins).get(wheel, "")
+            names = PARTS[kind].sonames(self.major)
+            soname = next(
+                (name for name in names if name.endswith((f".{version.partition('.')[0]}", f"_{version[:1]}.dll"))),
+                names[0],
+            )
+            copies = self.copies(kind, soname)
+            fitting = [copy for copy in copies if copy.cuda in (None, self.major) and not copy.defect]
+            own, stored = (bare.first_by_route(fitting, [route]) for route in (routes.WHEEL, routes.STORE))
+            found = bare.loaded_or_first(copies, self.search)
+            is_optional = kind in opened  # which of these a wheel has differs by version
+            if own is None and wheel in installed and (not is_optional or (stored and wheel in told)):
+                finding = self._replace_lost(kind, soname, wheel, version, stored, found)
+            elif copy := own or stored:
+                finding = self._keep_pinned(copy, found)
+            else:
+                if not found and not is_optional:
+                    self.lack(kind, soname, self.major)
+                    if version:
+                        self.missing[soname] = self.missing[soname]._replace(own=version)
+                continue
+            if finding and wheel not in told:
+                told.add(wheel)
+                self.findings.append(finding)
+
+    def _keep_pinned(self, own: Copy, found: Copy | None) -> Finding | None:
+        if found is None:
+            self.load(own, f"{self.consumer.name} was installed for it")
+            return faults.cured(self.consumer, "library-not-found", "does not look where NVIDIA's wheels are")
+        shared = min(len(found.version), len(own.version), 3)
+        is_older = UNKNOWN not in (found.version, own.version) and found.version[:shared] < own.version[:shared]
+        if found == own or found.loaded or not (is_older or found.defect or not self.inventory.runs(found.cuda or 0)):
+            return None
+        self.load(own, f"{self.consumer.name} was installed for it")
+        what = f"gets {found}, and was installed for {own.version}"
+        return faults.cured(self.consumer, "library-mismatch", what, file=os.path.basename(own.path), path=found.path)
+
+    def _replace_lost(
+        self, kind: str, soname: str, wheel: str, version: str, stored: Copy | None, found: Copy | None
+    ) -> Finding | None:
+        """The wheel is installed, but the file is no longer its own."""
+        intruder = bare.first_by_route(self.copies(kind, soname), [routes.WHEEL])
+        other = intruder and intruder.cuda != self.major and PARTS[kind].wheel(intruder.cuda or 0)
+        if not intruder and found and not found.defect and not stored:
+            return None  # the user has put another in its place
+        fate = f"{other} has overwritten" if other else "is gone or damaged. Removing another major's wheel deletes it"
+        what = f"needs the {soname} of {wheel} {version}, which {fate}"
+        finding = faults.unmet(self.inventory, self.consumer, self.need, "library-mismatch", what)
+        if stored:
+            self.load(stored, f"{self.consumer.name} was installed for it")
+            summary = f"{finding.summary} cujitfix gives it the copy in its store meanwhile."
+            finding = finding._replace(
+                summary=summary, fix="", facts={**finding.facts, "cured": True}, severity=WARNING
+            )
+        else:
+            self.missing[soname] = Package(kind, Version((self.major or 0,)), own=version)
+            is_newer = other and intruder and intruder.version > (Version.parse(version) or UNKNOWN)
+            finding = finding._replace(severity=WARNING) if is_newer else finding  # it may well work
+        return finding._replace(facts={**finding.facts, "file": soname, "reinstall": f"{wheel}=={version}"})

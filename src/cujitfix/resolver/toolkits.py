@@ -1,0 +1,223 @@
+"""Gives a consumer the parts of a toolkit that it would not find: headers, libNVVM, libdevice, ptxas and nvcc."""
+
+import os
+
+from cujitfix.catalog import routes
+from cujitfix.catalog.layouts import SHARED_WHEEL_FOLDER, is_home
+from cujitfix.catalog.packages import Package
+from cujitfix.catalog.parts import COMPAT, HEADERS, NVCC, NVVM, PARTS, RUNTIME
+from cujitfix.catalog.rows import FILE, KNOWS_GPU, OLDEST, REACHES_GPU, SAME_AS_NVRTC, WITHIN_DRIVER, Consumer, Need
+from cujitfix.findings import WARNING, Finding
+from cujitfix.inventory.model import Copy, Inventory
+from cujitfix.records import Record
+from cujitfix.releases import RELEASES, UNKNOWN, Version, archs_of
+from cujitfix.resolver import bare, faults
+from cujitfix.resolver.headers import headers_for
+from cujitfix.resolver.plan import Home, Plan, Supply, Variable
+from cujitfix.resolver.rules import belongs_to, headers_work
+
+
+class _Trouble(Record):
+    code: str
+    what: str  # follows the consumer's name
+    copy: Copy | None = None
+
+
+def toolkit_of(inventory: Inventory, release: Version, nvrtc: Copy | None = None) -> dict[str, Copy]:
+    """The best copy of each part that belongs with this release."""
+    chosen = headers_for(inventory, release, nvrtc)
+    for part in PARTS.values():
+        copies = [copy for copy in inventory.of(part.name) if not copy.defect and part.name not in (*HEADERS, COMPAT)]
+        if part.numbers:
+            names = part.sonames(release.major)
+            copies = [
+                copy for copy in copies if copy.cuda in (None, release.major) and os.path.basename(copy.path) in names
+            ]
+        else:
+            copies = [copy for copy in copies if belongs_to(copy, release)]
+        if copies:
+            chosen[part.name] = nvrtc if nvrtc in copies and nvrtc else copies[0]
+    return chosen
+
+
+def home_of(inventory: Inventory, release: Version, nvrtc: Copy | None = None) -> Home:
+    copies = tuple(toolkit_of(inventory, release, nvrtc).values())
+    return Home(release, copies, inventory.driver.path if inventory.driver else None)
+
+
+class Fit:
+    """Which releases suit one need."""
+
+    def __init__(self, inventory: Inventory, plan: Plan, consumer: Consumer, need: Need) -> None:
+        self.inventory, self.consumer, self.need = inventory, consumer, need
+        self.gpus = [gpu.arch for gpu in inventory.gpus or () if gpu.arch in need.archs]
+        own = next((outcome.nvrtc for outcome in plan.outcomes if outcome.consumer.name == consumer.name), None)
+        self.nvrtc = own if consumer.compiles else plan.toolchain.nvrtc
+        self.release = consumer.built_for or (self.nvrtc.version.release if self.nvrtc else None)
+
+    def flaw(self, release: Version) -> tuple[str, str] | None:
+        """Why a compiler of this release will not do: a code, and words that follow its name."""
+        known, driver = archs_of(release), self.inventory.driver
+        unknown = [arch for arch in self.gpus if arch not in known] if KNOWS_GPU in self.need.rules else []
+        unknown += [arch for arch in self.gpus if arch < min(known)] if REACHES_GPU in self.need.rules else []
+        if unknown:
+            return "arch-unsupported", f"does not know sm_{unknown[0]}"
+        if driver and (
+            not self.inventory.runs(release.major) or (WITHIN_DRIVER in self.need.rules and release > driver.version)
+        ):
+            return "ptx-too-new", f"is too new for the driver's CUDA {driver.version}"
+        return None
+
+    def releases(self) -> list[Version]:
+        """The best first."""
+        if SAME_AS_NVRTC in self.need.rules:
+            return [self.nvrtc.version.release] if self.nvrtc else []
+        present = {copy.version.release for name in self.need.parts[:1] for copy in self.inventory.of(name)}
+        driver = self.inventory.driver.version if self.inventory.driver else max(RELEASES)
+        allowed = [
+            release
+            for release in {*RELEASES, *present} - {UNKNOWN.release}
+            if self.consumer.major in (None, release.major)
+            and release.major <= self.need.newest_major
+            and not self.flaw(release)
+        ]
+        if OLDEST in self.need.rules:
+            return sorted(allowed)
+        newest_first = sorted(allowed, reverse=True)
+        return sorted(
+            newest_first, key=lambda release: (release != self.release, release > driver, release not in present)
+        )
+
+    def found(self, inventory: Inventory, kind: str) -> tuple[Copy | None, str]:
+        """What the consumer gets without cujitfix, and by which step of its search."""
+        copies = inventory.of(kind)
+        for step, route in zip(
+            self.need.search, bare.with_root(inventory, self.need.search, self.need.roots), strict=True
+        ):
+            matching = [copy for copy in copies if self.nvrtc and belongs_to(copy, self.nvrtc.version)]
+            copy = (
+                bare.first_by_route(matching, [routes.WHEEL])
+                if step == routes.MATCHING_WHEEL
+                else bare.first_by_route(copies, [route])
+            )
+            if copy:
+                return copy, step
+        return None, ""
+
+    def trouble(self, inventory: Inventory) -> _Trouble | None:
+        root = inventory.first_root(self.need.roots)
+        for kind in self.need.decisive or self.need.parts:
+            copy, step = self.found(inventory, kind)
+            part, code = PARTS[kind], PARTS[kind].missing_code
+            if copy is None:
+                return _Trouble(code, f"does not find {part.title}")
+            if copy.defect:
+                return _Trouble(code, f"gets {copy}, and that file {copy.defect}", copy)
+            in_wheel = (
+                root
+                and step == routes.FIRST_ROOT
+                and os.path.basename(root[1]).startswith((SHARED_WHEEL_FOLDER, "cuda_nvcc"))
+            )
+            if in_wheel and kind in (NVCC, NVVM):
+                return _Trouble(code, f"gets {part.title} from a wheel's folder, which lacks a toolkit's links", copy)
+            if copy.version != UNKNOWN and part.knows_gpus and (flaw := self.flaw(copy.version.release)):
+                return _Trouble(flaw[0] if kind == NVVM else code, f"gets {copy}, which {flaw[1]}", copy)
+            if (
+                kind == RUNTIME
+                and SAME_AS_NVRTC in self.need.rules
+                and self.nvrtc
+                and not headers_work(copy, self.nvrtc)
+            ):
+                return _Trouble("header-mismatch", self.other_headers(copy, self.nvrtc), copy)
+        return None
+
+    @staticmethod
+    def other_headers(headers: Copy, nvrtc: Copy) -> str:
+        return f"gets {nvrtc.title}, but the headers of CUDA {headers.version} from {headers.folder}"
+
+    def choose(self) -> tuple[Version | None, list[Package]]:
+        """The best release that is whole on the disk. Failing that, the best of all, with what it lacks."""
+        releases = self.releases()
+        for release in releases:
+            if set(self.need.parts) <= set(toolkit_of(self.inventory, release)):
+                return release, []
+        if not releases:
+            return None, []
+        here = toolkit_of(self.inventory, releases[0])
+        lacking = [Package(name, releases[0]) for name in (*self.need.parts, *self.need.extras) if name not in here]
+        # Without a wheel for one part, all of them come from conda-forge.
+        return releases[0], lacking if all(package.wheel for package in lacking) else [Package(NVCC, releases[0])]
+
+
+def _users_variable(inventory: Inventory, need: Need) -> tuple[str, str] | None:
+    if need.chosen_by:
+        return need.chosen_by, need.own[0]
+    root = inventory.first_root(need.roots)
+    return root if root and root[0] in routes.VARIABLES else None
+
+
+def _harmless_mismatch(fit: Fit) -> tuple[Finding, ...]:
+    headers, _ = fit.found(fit.inventory, RUNTIME)
+    if not (SAME_AS_NVRTC in fit.need.rules and RUNTIME in fit.need.parts and headers and fit.nvrtc):
+        return ()
+    if belongs_to(headers, fit.nvrtc.version) or headers.version == UNKNOWN:
+        return ()
+    summary = f"{fit.consumer} {fit.other_headers(headers, fit.nvrtc)}. That mostly works, so it is left alone."
+    facts = {"consumer": fit.consumer.name, "headers": str(headers.version), "nvrtc": str(fit.nvrtc.version)}
+    return (Finding("header-mismatch", summary, "", facts, severity=WARNING),)
+
+
+def _supply(fit: Fit, inventory: Inventory, trouble: _Trouble) -> Supply:
+    """`inventory` is as the user set it up."""
+    consumer, need = fit.consumer, fit.need
+    what, variable = trouble.what, _users_variable(inventory, need)
+    release, lacking = fit.choose()
+
+    def unmet(fix: str = "", **facts: object) -> Finding:
+        finding = faults.unmet(inventory, consumer, need, trouble.code, what, fix)
+        return finding._replace(facts={**finding.facts, "part": need.parts[0], **facts})
+
+    if variable:
+        what += f", as {variable[0]} is {variable[1]}"
+        if need.setting.lasting:  # other programs may depend on it
+            return Supply(consumer, need, findings=(unmet(f"Correct or unset {variable[0]}.", variable=variable[0]),))
+    step = fit.found(inventory, trouble.copy.kind)[1] if trouble.copy else ""
+    if step and routes.FIRST_ROOT in need.search[need.search.index(step) + 1 :]:  # it never gets as far as the variable
+        wanted = {"install": [trouble.copy.kind, str(release)]} if trouble.copy and release else {}
+        return Supply(consumer, need, findings=(unmet("Replace that copy: it is found before any other.", **wanted),))
+    if release is None:
+        return Supply(consumer, need, findings=(unmet(f"Use a build of {consumer.name} for another CUDA major."),))
+    if lacking:
+        conda = {} if lacking[0].wheel else {"conda": str(release)}
+        return Supply(consumer, need, findings=(unmet(**conda),), lacking=tuple(lacking))
+    value = (
+        toolkit_of(inventory, release, fit.nvrtc)[need.parts[0]].path
+        if need.means == FILE
+        else home_of(inventory, release, fit.nvrtc)
+    )
+    note = faults.cured(consumer, trouble.code, what, need.feature, part=need.parts[0])
+    if variable:
+        fix = f"Correct or unset {variable[0]}: other programs get it too."
+        note = note._replace(fix=fix, facts={**note.facts, "variable": variable[0]}, severity=WARNING)
+    return Supply(consumer, need, (Variable(need.setting, value, f"{consumer.name} {what}", need.before),), (note,))
+
+
+def supply_toolkit(inventory: Inventory, plan: Plan, consumer: Consumer, need: Need) -> Supply:
+    fit = Fit(inventory, plan, consumer, need)
+    has_no_nvrtc = SAME_AS_NVRTC in need.rules and not fit.nvrtc  # which is told as a fault of its own
+    is_idle = need.means == FILE and KNOWS_GPU in need.rules and not fit.gpus
+    if has_no_nvrtc or is_idle or not fit.trouble(inventory):
+        return Supply(consumer, need, findings=_harmless_mismatch(fit))
+    # A home that was made for another consumer, in this process or its parent, is no choice of the user's.
+    users = inventory._replace(roots=tuple(root for root in inventory.roots if not is_home(root[1])))
+    trouble = fit.trouble(users)
+    supply = _supply(fit, users, trouble) if trouble else Supply(consumer, need)
+    ours = tuple(
+        name for name, path in inventory.roots if name in need.roots and name in routes.VARIABLES and is_home(path)
+    )
+    if ours and not supply.actions:
+        reason = f"that toolkit lacks what {consumer.name} needs"
+        return supply._replace(
+            actions=(Variable(need.setting._replace(names=ours, lasting=False), None, reason, need.before),)
+        )
+    return supply
