@@ -34,7 +34,7 @@ class Result(NamedTuple):
 
 def _one_line(cause: dict[str, Any]) -> str:
     line = next((line for line in cause["text"].splitlines() if any(map(str.isalpha, line))), "").strip()
-    line = re.sub(r"^\S*[/\\]", "", line)  # a compiler's message begins with a long path
+    line = re.sub(r"^\S*[/\\](?=[\w.-]+\(\d+\): )", "", line)  # a compiler's message begins with a long path
     return f"{cause['type']}: {line[:300]}".removesuffix(": ")
 
 

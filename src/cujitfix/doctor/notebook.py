@@ -37,11 +37,8 @@ class Report:
 
 
 def _fetched_since_import() -> bool:
-    root = store.store_root()
-    try:
-        return root is not None and os.path.getmtime(store.record_path(root)) > cujitfix._IMPORTED_AT
-    except OSError:
-        return False
+    records = (store.record_path(root) for shared in (False, True) if (root := store.store_root(shared)))
+    return any(os.path.isfile(path) and os.path.getmtime(path) > cujitfix._IMPORTED_AT for path in records)
 
 
 def _of_this_process(report: dict[str, Any]) -> Iterator[Finding]:
