@@ -80,7 +80,8 @@ def test_the_verdict_and_the_command_come_first_in_80_columns(machine):
     assert (done.returncode, done.stderr) == (1, "")
     assert lines[:4] == ["Not sound: cupy-cuda12x fails.", "  Run: cujitfix fix", "", "Packages"]
     assert lines.index("Findings") < next(n for n, line in enumerate(lines) if line.startswith("Machine"))
-    assert [line for line in lines if len(line) > 80 and "/" not in line and "pip install" not in line] == []
+    whole = ("/", "pip install", "cujitfix fix")  # paths and commands are never broken
+    assert [line for line in lines if len(line) > 80 and not any(part in line for part in whole)] == []
 
 
 def test_progress_shows_on_a_terminal_and_is_wiped(machine):
