@@ -227,3 +227,13 @@ def test_healthy_pytorch_cupy_and_jax_without_a_gpu(machine):
     started = time.monotonic()
     assert machine.cli("doctor", "--quick").returncode == 0 and time.monotonic() - started < 2
     assert "no-kernel-image" in codes(machine.driver("13.0", 61).doctor())
+
+
+@pytest.mark.large
+def test_triton_without_a_c_compiler_and_then_with_one(machine):
+    report = machine.install("triton==3.1.0", "setuptools").doctor()
+    (finding,) = [finding for finding in report["findings"] if finding["severity"] == "error"]
+    assert (finding["code"], finding["facts"]["missing"]) == ("host-compiler", "compiler")
+    assert package(report, "triton")["outcome"] == "fails"
+    report = machine.doctor(PATH="/usr/bin:/bin")
+    assert report["sound"] and package(report, "triton")["reached"] == "rehearsal"

@@ -110,4 +110,5 @@ def test_python_headers_come_from_where_this_python_did(machine):
     assert debian == f"sudo apt-get update && sudo apt-get install -y python{version}-dev"
     assert machine.value(script, BASE="/usr", MANAGER="dnf") == f"sudo dnf install -y python{version}-devel"
     assert machine.value(script, BASE="/srv/cpython-3-linux").startswith(f"uv python install --reinstall {version}.")
+    assert machine.value(script, BASE="/srv/.pyenv/versions/3.12.1") == "pyenv install --force 3.12.1"
     assert machine.value(script, BASE="/srv/hand-built", MANAGER="apt-get") == ""

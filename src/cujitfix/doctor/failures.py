@@ -12,6 +12,7 @@ from cujitfix.findings import ERROR, WARNING, Finding
 _DOING = {IMPORT: "while it was imported", REHEARSAL: "before it needed a GPU", RUN: "while it ran on the GPU"}
 _NOT_CUDAS = ("ModuleNotFoundError", "NameError", "SyntaxError", "TypeError")
 _CUDA_WORD = re.compile(r"(?i)cuda|cublas|cudnn|cufft|curand|cusolver|cusparse|nccl|nvrtc|nvjitlink|nvvm|nvcc|ptx")
+_COMPILERS_COMPLAINT = re.compile(r"fatal (error| +):|catastrophic error:|cannot find -l")
 _FOLDERS = re.compile(r"\S*[/\\]")
 _NO_DEVICE = re.compile(
     r"(?i)no CUDA-capable|NO_?DEVICE|(no NVIDIA|NVIDIA display) driver|driver version is insufficient"
@@ -32,9 +33,12 @@ class Result(NamedTuple):
         return not (self.untested or self.finding)
 
 
-def _one_line(cause: dict[str, Any]) -> str:
-    line = next((line for line in cause["text"].splitlines() if any(map(str.isalpha, line))), "").strip()
-    line = re.sub(r"^\S*[/\\](?=[\w.-]+\(\d+\): )", "", line)  # a compiler's message begins with a long path
+def _one_line(cause: dict[str, Any], output: str) -> str:
+    """A compiler's own complaint says more than the exception that reports its failure."""
+    lines = [line.strip() for line in cause["text"].splitlines() if any(map(str.isalpha, line))]
+    printed = output.splitlines() if cause["type"] == "CalledProcessError" else []
+    line = next(filter(_COMPILERS_COMPLAINT.search, (*printed, *lines)), lines[0] if lines else "")
+    line = re.sub(r"^\S*[/\\](?=[\w.-]+(\(\d+\)|:\d+:\d+): )", "", line)  # a compiler's message begins with a long path
     return f"{cause['type']}: {line[:300]}".removesuffix(": ")
 
 
@@ -89,7 +93,7 @@ def _crash(name: str, stage: str, child: Child) -> Finding:
 
 def _blame(attempt: Attempt, child: Child, stage: str, cause: dict[str, Any] | None, no_gpu: str) -> Finding | str:
     """The package's fault, or else why it could not be tested. With no `cause` it crashed or hung."""
-    name, said = attempt.trial.name, _one_line(cause) if cause else ""
+    name, said = attempt.trial.name, _one_line(cause, child.output) if cause else ""
     if cause and _is_pythons(cause):
         if stage != IMPORT and cause["in_script"]:  # it was written for another version, or needs another package
             return f"its job cannot be used here ({said})"
@@ -119,7 +123,7 @@ def read_attempt(attempt: Attempt, no_gpu: str) -> Result:
     if attempt.passed:
         return Result(stage)
     cause = _most_telling(attempt.causes)
-    said = _one_line(cause) if cause else child.last_words.partition(": ")[2]
+    said = _one_line(cause, child.output) if cause else child.last_words.partition(": ")[2]
     result = Result("" if stage == IMPORT else IMPORT, said=said)
     blame = _blame(attempt, child, stage, cause, no_gpu)
     if isinstance(blame, str):

@@ -12,10 +12,11 @@ from cujitfix.resolver.plan import CHOSEN
 
 GOOD = "good"
 _PLACE = re.compile(r" \([\w-]+: [^()]*[/\\][^()]*\)")  # as in "NVRTC 12.4 (wheel: PATH)". The finding has it
+# In the order in which they are shown.
 _OUTCOMES = {
-    WORKS: ("works", GOOD),
-    NEEDS_CUJITFIX: ("needs cujitfix", WARNING),
     FAILS: ("fails", ERROR),
+    NEEDS_CUJITFIX: ("needs cujitfix", WARNING),
+    WORKS: ("works", GOOD),
     NOT_TESTED: ("not tested", NOTE),
 }
 
@@ -39,7 +40,7 @@ def examined(report: dict[str, Any]) -> str:
 
 
 def package_rows(report: dict[str, Any]) -> Iterator[Row]:
-    for package in report["packages"]:
+    for package in sorted(report["packages"], key=lambda package: list(_OUTCOMES).index(package["outcome"])):
         state, tone = _OUTCOMES[package["outcome"]]
         text = package["detail"]
         if package["outcome"] == FAILS:  # the row has named it already

@@ -84,7 +84,7 @@ def _launch(surveyed: Survey, cubin: bytes | None) -> None:
 def _why_no_gpu(surveyed: Survey) -> str:
     """Empty if kernels can be run here."""
     if surveyed.settings.driver or surveyed.settings.arch:
-        return "the plan is for another machine"
+        return f"CUJITFIX_{'DRIVER' if surveyed.settings.driver else 'ARCH'} describes another machine"
     if not surveyed.inventory.driver:
         return "there is no driver"
     if not surveyed.inventory.gpus:

@@ -159,6 +159,8 @@ def host_tool(missing: str) -> str:
             return _one_line(_conda("--force-reinstall", "python={}.{}".format(*version)))
         if os.path.basename(base).startswith("cpython-"):
             return _one_line(["uv", "python", "install", "--reinstall", platform.python_version()])
+        if "pyenv" in os.path.dirname(base):
+            return _one_line(["pyenv", "install", "--force", os.path.basename(base)])
         return ""
     if missing == COMPILER and os.path.isdir(os.path.join(sys.prefix, "conda-meta")) and sys.platform != "win32":
         return _one_line(_conda("gcc", "gxx"))
