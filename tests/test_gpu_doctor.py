@@ -62,8 +62,9 @@ def test_it_takes_little_longer_than_the_slowest_job(timed, report, tmp_path):
         (folder / "job.py").write_text(f"import cujitfix; {names}; {helpers}\n{script_of(job, on_gpu=True)}")
         variables = dict(job.variables) | dict.fromkeys((*job.folders, "CUDA_CACHE_PATH"), str(folder))
         alone[name] = round(timed(folder / "job.py", **variables)[0], 2)
-    together = statistics.median(timed("-m", "cujitfix", "doctor")[0] for _ in range(3))
-    print(f"doctor {together:.2f} s; each job alone {alone}")
+    runs = [timed("-m", "cujitfix", "doctor") for _ in range(2)]
+    together = statistics.mean(seconds for seconds, _ in runs)
+    print(f"{runs[0][1]}doctor {together:.2f} s; each job alone {alone}")
     assert together <= 1.5 * max(alone.values())
 
 
