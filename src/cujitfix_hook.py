@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 # Those of catalog/consumers.py, which is too slow to read here. Any module with "madrona" in its name counts too.
 CONSUMER_MODULES = set(
     """
-    bitsandbytes ctranslate2 cuda.bindings cuda.core cuda.pathfinder cupy cupy_backends deep_gemm flashinfer jax jaxlib
-    numba.cuda numba_cuda nvmath onnxruntime pycuda taichi tensorflow tilelang tinygrad torch triton warp
+    bitsandbytes ctranslate2 cuda.bindings cuda.core cuda.pathfinder cupy cupy_backends deep_gemm flashinfer gsplat jax
+    jaxlib numba.cuda numba_cuda nvmath onnxruntime pycuda taichi tensorflow tilelang tinygrad torch triton warp
     """.split()
 )
 # What the loader says when it misses one of CUDA's libraries. Windows names none.

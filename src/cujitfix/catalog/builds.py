@@ -117,10 +117,21 @@ def numba(row: Consumer, found: Distribution) -> Iterator[Consumer]:
 
 
 def tensorflow(row: Consumer, found: Distribution) -> Iterator[Consumer]:
-    package = os.path.join(found.site, "tensorflow")
-    if built_for := _assigned("cuda_version", package, "python", "platform", "build_info.py"):
-        wheels = expand(os.path.join(found.site, "nvidia"), "*/lib")  # which its RPATH reaches
-        yield row._replace(major=built_for.major, folders=tuple(wheels))
+    build = os.path.join(found.site, "tensorflow", "python", "platform", "build_info.py")
+    if "'is_cuda_build', True" not in read_text(build):
+        return
+    # Newer builds do not record their CUDA, but an extra of theirs asks for its wheels.
+    built_for = _assigned("cuda_version", build)
+    major = built_for.major if built_for else _major_after("nvidia-cudnn-cu", read_text(found.metadata, "METADATA"))
+    wheels = expand(os.path.join(found.site, "nvidia"), "*/lib")  # which its RUNPATH reaches
+    if major:
+        yield row._replace(major=major, folders=tuple(wheels))
+
+
+def gsplat(row: Consumer, found: Distribution) -> Iterator[Consumer]:
+    package = os.path.join(editable_folder(found) or found.site, "gsplat")
+    if not any(name.startswith("csrc.") for name in names_in(package)):  # that is its CUDA code, already built
+        yield row
 
 
 def ctranslate2(row: Consumer, found: Distribution) -> Iterator[Consumer]:

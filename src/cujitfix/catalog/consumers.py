@@ -47,6 +47,7 @@ CONSUMERS = [
     _without_nvrtc("numba", "numba", "numba.cuda", needs.NUMBA, read=builds.numba, replaced_by="numba-cuda"),
     _without_nvrtc("triton", "triton pytorch-triton", "triton", needs.TRITON),
     _without_nvrtc("tensorflow", "tensorflow tf-nightly", "tensorflow", needs.TENSORFLOW, read=builds.tensorflow),
+    _without_nvrtc("gsplat", "gsplat", "gsplat", needs.GSPLAT, read=builds.gsplat, built_like="torch"),
     _without_nvrtc("flashinfer", "flashinfer-python", "flashinfer", needs.FLASHINFER, built_like="torch"),
     _without_nvrtc("deepgemm", "deep-gemm", "deep_gemm", needs.DEEPGEMM, built_like="torch"),
     _without_nvrtc("tilelang", "tilelang", "tilelang", needs.TILELANG, built_like="torch"),

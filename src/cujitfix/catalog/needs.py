@@ -4,6 +4,7 @@ A need's `read` runs only at its moment, or for `doctor`, so it may read files.
 """
 
 import os
+import sys
 from collections.abc import Iterator
 
 from cujitfix.catalog import routes
@@ -118,7 +119,10 @@ def _torch_libraries(need: Need, consumer: Consumer) -> Iterator[Need]:
     binary = _binary(os.path.join(consumer.folders[0], "libtorch_cuda.so"))
     # Its RPATH beats LD_LIBRARY_PATH, but only for what it is itself linked to.
     linked = [name for name in need.parts if binary.folders_first and set(PARTS[name].sonames()) & set(binary.needed)]
-    yield need._replace(parts=tuple(linked), search=(routes.OWN, *routes.LOADER))
+    # Newer builds first open what is in CUDA 12's wheel folders, though CUDA 13 has two of the same sonames.
+    opens_wheels = "def _get_cuda_dep_paths" in read_text(os.path.dirname(consumer.folders[0]), "__init__.py")
+    first = tuple(os.path.join(consumer.site, "nvidia", name) for name in ("curand", "cusparse") if opens_wheels)
+    yield need._replace(parts=tuple(linked), own=first, search=(routes.OWN, routes.own(consumer.name), *routes.LOADER))
     yield need._replace(parts=tuple(name for name in need.parts if name not in linked))
 
 
@@ -214,7 +218,12 @@ def _jax_libraries(need: Need, consumer: Consumer) -> Iterator[Need]:
     # They are an extra of its own, and it loads the wheels by path, so only what those open can be overtaken.
     need = _pinned(need, consumer, dict.fromkeys(_FOR_XLA, ""))
     opened = [name for name in need.parts if name == "cublaslt" or name in PARTS["cudnn"].opens]
-    yield need._replace(parts=tuple(opened), search=(routes.LIBRARY_PATH, routes.WHEEL, *routes.LOADER))
+    first: dict[str, str] = {}  # of wheel folders with one name, it looks only in the first on sys.path
+    for site in sys.path:
+        for folder in expand(os.path.join(site, "nvidia"), "*"):
+            first.setdefault(os.path.basename(folder), folder)
+    need = need._replace(own=(*first.values(), *expand(os.path.join(consumer.site, "nvidia"), "*")))
+    yield need._replace(parts=tuple(opened), search=(routes.LIBRARY_PATH, *need.search))
     yield need._replace(parts=tuple(name for name in need.parts if name not in opened))
 
 
@@ -222,7 +231,7 @@ _XLA_SEARCH = (routes.OWN, routes.WHEEL, routes.PROGRAM_PATH, routes.DEFAULT_TOO
 _XLA_OPTION = "--xla_gpu_cuda_data_dir="
 JAX = (
     Need((LIBDEVICE, PTXAS), "jax", HOME, _XLA_SEARCH, (), Setting(("CUDA_ROOT",)), (REACHES_GPU,), read=_jax_root),
-    Need((), "jax_plugins", PINNED, (routes.WHEEL, *routes.LOADER), read=_jax_libraries),
+    Need((), "jax_plugins", PINNED, (routes.OWN, *routes.LOADER), read=_jax_libraries),
 )
 
 
@@ -236,7 +245,7 @@ TENSORFLOW = (
         (LIBDEVICE, PTXAS), "tensorflow", HOME, _XLA_SEARCH, (),
         Setting(("XLA_FLAGS",), _XLA_OPTION + '"{}"', joiner=" ", lasting=True), (REACHES_GPU,), read=_tensorflow_root,
     ),
-    Need(_FOR_XLA, "tensorflow", search=(routes.OWN, *routes.LOADER)),
+    Need(_FOR_XLA, "tensorflow", search=routes.RUNPATH),
 )  # fmt: skip
 
 
@@ -276,6 +285,8 @@ TRITON = (
     ),
 )
 
+# It looks for the toolkit again, after PyTorch has.
+GSPLAT = (nvcc("gsplat.cuda._backend"),)
 FLASHINFER = (nvcc("flashinfer", setting=_FROM_NOW_ON),)
 DEEPGEMM = (nvcc("deep_gemm", "cuobjdump"),)
 TILELANG = (nvcc("tilelang")._replace(search=(routes.FIRST_ROOT, routes.WHEEL)),)
@@ -325,7 +336,13 @@ CTRANSLATE2 = (
 def _onnxruntime_libraries(need: Need, consumer: Consumer) -> Iterator[Need]:
     provider = "onnxruntime_providers_cuda.dll" if host.NAME == "windows" else "libonnxruntime_providers_cuda.so"
     for path in expand(consumer.site, f"onnxruntime/capi/{provider}"):
-        yield from _with_libraries(need, list(_binary(path).needed))
+        linked = list(_binary(path).needed)
+        yield from _with_libraries(need, linked)
+        # Newer builds open these two only for a model that needs them.
+        majors = [PARTS[CUDART].majors_of(name) for name in linked if name in PARTS[CUDART].sonames()]
+        for name, feature in (("cudnn", "convolutions"), ("cufft", "Fourier transforms")):
+            if majors and set(PARTS[name].sonames()).isdisjoint(linked):
+                yield need._replace(parts=(name,), major=majors[0][0], feature=f"ONNX Runtime's {feature}")
 
 
 ONNXRUNTIME = (Need((), "onnxruntime", search=routes.LOADER, read=_onnxruntime_libraries),)
