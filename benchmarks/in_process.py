@@ -15,7 +15,8 @@ from cuda.core.utils import FileStreamProgramCache
 import cujitfix
 
 SMALL = 'extern "C" __global__ void k(float *x) { x[0] = 1; }'
-LARGE = """
+# Its first line differs for each compile, so that no precompiled header hides what the wrapper costs.
+LARGE = """#undef UNIQUE
 #include <cub/block/block_reduce.cuh>
 extern "C" __global__ void k(float *x) {
     __shared__ cub::BlockReduce<float, 128>::TempStorage scratch;
@@ -67,7 +68,12 @@ def compare(name, ours, theirs, limit, rounds):
 def on_threads(count, job, source, *arguments):
     """Each call gets a kernel that no cache has seen."""
     pool = ThreadPoolExecutor(count)
-    return lambda: list(pool.map(lambda _: job(source.replace("x[0]", f"x[{next(serial)}]"), *arguments), range(count)))
+
+    def fresh():
+        number = next(serial)
+        return source.replace("x[0]", f"x[{number}]").replace("UNIQUE", f"UNIQUE_{number}")
+
+    return lambda: list(pool.map(lambda _: job(fresh(), *arguments), range(count)))
 
 
 def main(rounds):
@@ -77,6 +83,9 @@ def main(rounds):
         how = "a cache miss" if cache else "`cache=False`"
         name = f"Compile and link, {size}, {threads} thread{'s' * (threads > 1)}, {how}"
         compare(name, on_threads(threads, wrapped, source, cache), on_threads(threads, raw, source), "1.05", repeats)
+    shared = LARGE.removeprefix("#undef UNIQUE\n")
+    ours, theirs = on_threads(1, wrapped, shared, True), on_threads(1, raw, shared)
+    compare("Compile and link, large, 1 thread, the same includes again", ours, theirs, "1.0", max(5, rounds // 4))
     with tempfile.TemporaryDirectory() as folder:
         program, cache = Program(SMALL, "c++", ProgramOptions(arch="sm_80")), FileStreamProgramCache(folder)
         ours, theirs = lambda: cujitfix.compile(SMALL, arch=80), lambda: program.compile("cubin", cache=cache)

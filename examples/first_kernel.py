@@ -28,9 +28,7 @@ def launch(cubin):
             raise RuntimeError(result[0].name)
         return result[-1]
 
-    check(driver.cuInit(0))
-    check(driver.cuCtxSetCurrent(check(driver.cuDevicePrimaryCtxRetain(check(driver.cuDeviceGet(0))))))
-    kernel = check(driver.cuModuleGetFunction(check(driver.cuModuleLoadData(cubin.data)), b"saxpy"))
+    kernel = cubin.load().kernel("saxpy")
     x, y = array.array("f", range(COUNT)), array.array("f", [1] * COUNT)
     on_gpu = [check(driver.cuMemAlloc(4 * COUNT)) for _ in (x, y)]
     for pointer, values in zip(on_gpu, (x, y), strict=True):

@@ -36,11 +36,10 @@ def build(arch=None):
     kernels = toolchain.compile(
         SOURCE,
         output="ltoir",
-        arch=arch,
         headers={"settings.h": f"constexpr int THREADS = {THREADS};"},
         name_expressions=["block_sum<__half>", "block_sum<float>"],
     )
-    weigh = toolchain.compile("__device__ float weigh(float x) { return 3 * x; }", output="ltoir", arch=arch)
+    weigh = toolchain.compile("__device__ float weigh(float x) { return 3 * x; }", output="ltoir")
     return toolchain.link([kernels, weigh])
 
 

@@ -31,6 +31,8 @@ def write(path, text):
 """
 OLD, NEW = "#define VALUE 1111\n", "#define VALUE 2222\n"
 FOLDERS = {"include_dirs": ["first", "second"]}
+CHOICE = f"\n{NEW}#else\n{OLD}#endif"
+WRAPPER = "#define HAS_INCLUDE(name) __has_include(name)\n"
 
 # The top of the source; compile()'s arguments; files that are there at first; the file that then gets NEW.
 STALE = {
@@ -78,6 +80,10 @@ STALE = {
     "pre-included": ("", {"options": ["--pre-include=x.h", "--include-path=first"]}, {"first/x.h": OLD}, "first/x.h"),
     "option in two words": ("#include <x.h>", {"options": ["-I", "first"]}, {"first/x.h": OLD}, "first/x.h"),
     "has_include": ("#if __has_include(<x.h>)\n#define VALUE 2222\n#else\n" + OLD + "#endif", FOLDERS, {}, "first/x.h"),
+    "a comment in has_include": ('#if __has_include /* optional */ ("x.h")' + CHOICE, {}, {}, "x.h"),
+    "has_include in code": ('constexpr int VALUE = __has_include("x.h") ? 2222 : 1111;', {}, {}, "x.h"),
+    "has_include behind its like": (WRAPPER + '#if HAS_INCLUDE("x.h")' + CHOICE, {}, {}, "x.h"),
+    "beside a standard header": ("#include <stdio.h>\n#ifndef VALUE\n" + OLD + "#endif", FOLDERS, {}, "first/stdio.h"),
     "after a backslash and a blank": ('// c:\\ \n#include "x.h"', {}, {"x.h": OLD}, "x.h"),
     "after a trigraph": ('// what??/\n#include "x.h"', {}, {"x.h": OLD}, "x.h"),
     "with an implied suffix": ("#include <x>", FOLDERS, {"first/x.stdh": OLD}, "first/x.stdh"),
@@ -95,6 +101,21 @@ UNKEYABLE = {
     "wrapped has_include": ("#define HAS(n) __has_include(n)\n#if HAS(<y.h>)\n#endif\n#include <x.h>", FOLDERS),
     "predefined macro": ("#define H <__CUDA_ARCH__.h>\n#if __has_include(H)\n#endif\n#include <x.h>", FOLDERS),
     "the clock": ("#include <x.h>\n__device__ char when[] = __TIME__;", FOLDERS),
+    "the clock between escaped quotes": (
+        '#include <x.h>\n#define S "at \\"" __TIME__ "\\""\n__device__ char s[] = S;',
+        FOLDERS,
+    ),
+    "the clock after a quote as a character": (
+        "#include <x.h>\n__device__ char q = '\"', s[] = __TIME__, r = '\"';",
+        FOLDERS,
+    ),
+    "the clock, pasted": ("#include <x.h>\n#define P(a, b) a##b\n__device__ char s[] = P(__TI, ME__);", FOLDERS),
+    "an alias of has_include": (WRAPPER + '#define T HAS_INCLUDE\n#if T("y.h")\n#endif\n#include <x.h>', FOLDERS),
+    "has_include as an argument": (
+        WRAPPER + '#define A(f) f("y.h")\n#if A(HAS_INCLUDE)\n#endif\n#include <x.h>',
+        FOLDERS,
+    ),
+    "has_include of a second parameter": ("#define HAS_INCLUDE(a, b) __has_include(b)\n#include <x.h>", FOLDERS),
     "an option that writes a file": ("#include <x.h>", {**FOLDERS, "options": ["--time=times.csv"]}),
     "turned off": ("#include <x.h>", {**FOLDERS, "cache": False}),
 }
@@ -127,6 +148,32 @@ def test_each_way_to_go_stale(cached, case):
 def test_what_cannot_be_keyed_is_not_cached(cached, case):
     call = "value({!r}, **{!r})".format(*UNKEYABLE[case])
     assert cached(f"write('first/x.h', {OLD!r})\nshow([{call}, {call}])") == [[1111, True]] * 2
+
+
+def test_a_variable_that_steers_the_compiler_turns_it_off(machine):
+    script = """
+        import cujitfix
+        source = KERNEL.replace("1", "x[1] * x[2]")
+        show([cujitfix.compile(source, output="ptx", arch=80, cache=cache).data.decode() for cache in (True, False)])
+    """
+    usual, steered = machine.install(nvrtc("13.0")).value(script), machine.value(script, NV_NVVM_VERSION="nvvm-latest")
+    assert steered[0] == steered[1] != usual[1] and machine.value(script) == usual
+
+
+def test_sources_that_differ_in_the_macro_that_names_a_header_depend_on_their_own(cached):
+    script = f"""
+for name in "ab": write(name + ".h", {OLD!r})
+def both(): return [value(f'#define H "{{name}}.h"\\n#define G H\\n#include G') for name in "ab"]
+show([both(), write("b.h", {NEW!r}), both()][::2])
+"""
+    assert cached(script) == [[[1111, True]] * 2, [[1111, False], [2222, True]]]
+
+
+def test_an_entry_whose_files_were_listed_the_old_way_is_listed_again(cached):
+    calls = [f"value({top!r})" for top in (OLD, STALE["has_include in code"][0])]
+    blind = "from cujitfix.compiler import cache, includes; cache._LISTING = 1; includes._SIGNS = ()\n"
+    assert cached(blind + f"show([{', '.join(calls)}])") == [[1111, True]] * 2
+    assert cached(f"write('x.h', ''); show([{', '.join(calls)}])") == [[1111, False], [2222, True]]
 
 
 def test_an_edit_that_keeps_size_and_time_is_seen(cached, machine):

@@ -10,6 +10,8 @@ FAILURES = """
 import cujitfix, pickle
 from cujitfix import compile, link
 def code(kind, source, **options): return compile(source, output=kind, arch=89, options=["-rdc=true"], **options)
+# From 13.3 on NVRTC brings CUDA's own headers with it.
+ABSENT = ["cublas_v2.h"] + ["cuda_fp16.h"] * (cujitfix.ensure_toolchain().nvrtc.version < (13, 3))
 BIG = "__global__ void k(float *x) { __shared__ float s[70000]; s[threadIdx.x] = x[0]; __syncthreads(); x[1] = s[(int)x[2]]; }"
 errors = {
     "source-error": [failure(compile, "\\n__global__ void k() { nothing(); }", arch=89, name="my file.cu"),
@@ -20,7 +22,7 @@ errors = {
     "arch-unsupported": [failure(compile, KERNEL, arch=35), failure(link, [code("ptx", KERNEL)], arch=35)],
     "undefined-symbol": [failure(compile, CALLER, arch=89), *(failure(link, [code(k, CALLER)]) for k in ("ltoir", "cubin"))],
     "duplicate-symbol": [failure(link, [code(kind, s) for s in (CALLER, CALLEE, CALLEE)]) for kind in ("ltoir", "ptx", "cubin")],
-    "header-not-found": [failure(compile, "#include <cuda_fp16.h>", arch=89)],
+    "header-not-found": [failure(compile, f"#include <{name}>", arch=89) for name in ABSENT],
     "invalid-input": [failure(link, [code("cubin", KERNEL)], arch=90)],
 }
 if cujitfix.ensure_toolchain().nvrtc.version.release != (12, 4):  # 12.4 leaves this check to the driver
@@ -282,3 +284,69 @@ def test_a_mistake_in_the_source_is_the_users_whatever_words_it_has(machine):
     script = f"import cujitfix; show([str(failure(cujitfix.compile, source, arch=80)) for source in {sources!r}])"
     for text in machine.install(nvrtc("12.8")).value(script):
         assert text.startswith("[source-error] kernel.cu(1)") and "cujitfix fix" not in text
+
+
+def test_a_toolchain_remembers_the_arch_that_it_was_asked_for(machine):
+    script = """
+        import cujitfix
+        hopper, ampere = cujitfix.ensure_toolchain(arch="sm_90a"), cujitfix.ensure_toolchain(arch=80)
+        assert hopper is cujitfix.ensure_toolchain(arch="sm_90a")
+        show([code.arch for code in (hopper.compile(KERNEL), *ampere.compile_many([KERNEL]), hopper.compile(KERNEL, arch=75), cujitfix.compile(KERNEL))])
+    """
+    assert machine.install(*pair("12.9")).driver("12.9", 89).value(script) == ["sm_90a", "sm_80", "sm_75", "sm_89"]
+
+
+def test_lines_may_end_in_a_lone_cr(machine):
+    script = """
+        import cujitfix
+        source = "// a comment\\r#include <a.h>\\r" + KERNEL.replace("1", "A")
+        code = cujitfix.compile(source, headers={"a.h": "// another\\r#define A 1\\r"}, arch=80)
+        show(code.data == cujitfix.compile(KERNEL, arch=80).data)
+    """
+    assert machine.install(nvrtc("12.4")).value(script)
+
+
+def test_a_warning_points_at_the_caller(machine):
+    script = """
+        import cujitfix, warnings
+        toolchain, ir = cujitfix.ensure_toolchain(), cujitfix.compile(KERNEL, output="ltoir", arch=80)
+        with warnings.catch_warnings(record=True) as seen:
+            warnings.simplefilter("always")
+            for on in (cujitfix, toolchain):
+                on.compile(KERNEL, output="ptx", arch=80), on.compile_many([KERNEL], output="ptx", arch=80), on.link([ir], output="ptx")
+        show([warning.filename for warning in seen])
+    """
+    assert machine.install(*pair("13.1")).value(script, CUJITFIX_DRIVER="13.0") == ["<string>"] * 6
+
+
+FORKS = """
+import cujitfix, signal, threading, time
+from cujitfix.compiler import forks
+SLOW = "constexpr int spin() { int s = 0; for (int i = 0; i < 9000; i++) s ^= i; return s; }" + KERNEL
+SLOW += "".join(f"static_assert(spin() != -{n});" for n in range(1, 12))
+def loop():
+    while True: cujitfix.compile(SLOW, arch=80, cache=False)
+expected = build(cujitfix)
+CHANGE
+threading.Thread(target=loop, daemon=True).start()
+statuses = []
+while len(statuses) < 6 and not any(statuses):
+    time.sleep(0.037)
+    if not (child := os.fork()):
+        signal.alarm(SECONDS)
+        parts = [cujitfix.compile(source, output="ltoir", arch=80, cache=False) for source in (CALLER, CALLEE)]
+        os._exit(cujitfix.link(parts, cache=False) != expected)
+    statuses.append(os.waitpid(child, 0)[1])
+show(statuses)
+os._exit(0)
+"""
+
+
+def test_a_child_forked_while_another_thread_compiles_can_compile(machine):
+    def statuses(change, seconds=60):
+        return machine.value(FORKS.replace("CHANGE", change).replace("SECONDS", str(seconds)))
+
+    machine.install(*pair("13.0"))
+    assert 14 in statuses("type(forks.library_calls).__enter__ = lambda self: None", seconds=2)  # it hangs, unguarded
+    assert statuses("") == [0] * 6
+    assert statuses("forks._PATIENCE_SECONDS = 0") == [0] * 6  # as when the compile is too long to wait for

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from cujitfix.compiler.code import Code
+    from cujitfix.compiler.loading import LoadError, Module
     from cujitfix.compiler.toolchain import Toolchain
-    from cujitfix.compiler.toolchains import compile, ensure_toolchain, link
+    from cujitfix.compiler.toolchains import compile, compile_many, ensure_toolchain, link
     from cujitfix.diagnosis.explanation import explain
     from cujitfix.doctor.notebook import diagnose
     from cujitfix.errors import (
@@ -32,9 +33,12 @@ __all__ = [
     "Diagnostic",
     "Finding",
     "LinkError",
+    "LoadError",
+    "Module",
     "Toolchain",
     "ToolchainError",
     "compile",
+    "compile_many",
     "diagnose",
     "ensure_toolchain",
     "explain",
@@ -47,9 +51,12 @@ _IMPORTED_AT = time.time()  # diagnose() tells by this whether `fix` has fetched
 _HOMES = {
     "Code": "compiler.code",
     "Finding": "findings",
+    "LoadError": "compiler.loading",
+    "Module": "compiler.loading",
     "Toolchain": "compiler.toolchain",
     "compile": "compiler.toolchains",
     "diagnose": "doctor.notebook",
+    "compile_many": "compiler.toolchains",
     "ensure_toolchain": "compiler.toolchains",
     "explain": "diagnosis.explanation",
     "link": "compiler.toolchains",

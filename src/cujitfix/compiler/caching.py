@@ -1,48 +1,53 @@
-"""Decides what a compile or link depends on, and so whether and under what key it is cached."""
+"""Decides whether, and under what key, a compile or a link is cached."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 
-from cujitfix.compiler.cache import current_cache, key_of
-from cujitfix.compiler.manifest import Manifest, Unkeyable
-from cujitfix.compiler.native import Result
+from cujitfix.compiler.cache import key_of
+from cujitfix.compiler.manifest import Unkeyable
 from cujitfix.compiler.options import effects_of
 from cujitfix.inventory.model import Copy
 
-# The one variable that changes what the libraries accept.
 _VERSION_CHECK = "NVVM_IR_VER_CHK"
+# The other variables that the libraries read and that can change a result, found by tracing their calls of getenv.
+_STEERING_VARIABLES = (
+    "LIBNVVM_NVVM_VERSION",
+    "LLVM_OVERRIDE_PRODUCER",
+    "NV_NVVM_VERSION",
+    "NVJITLINK_TRACE_MESSAGES",
+    "NVRTC_APPEND_FLAGS",
+)
 
 
-def through_cache(
-    build: Callable[[], Result],
-    libraries: Sequence[Copy],
+def check_variables() -> None:
+    """Raises Unkeyable."""
+    for name in _STEERING_VARIABLES:
+        if name in os.environ:
+            raise Unkeyable(f"{name} is set")
+
+
+@lru_cache(maxsize=64)
+def _builds(libraries: tuple[Copy, ...]) -> list[object] | None:
+    if not all(library.stamp for library in libraries):
+        return None  # its file was replaced after it was loaded
+    # Not the device number, which differs between the nodes that share a file system.
+    return [(str(library.version), library.path, library.stamp[1:]) for library in libraries]
+
+
+def key_for(
+    libraries: tuple[Copy, ...],
     job: object,
-    flags: Sequence[str],
+    flags: tuple[str, ...],
     texts: Sequence[tuple[str, bytes]],
     cuda_folders: Sequence[str] | None,
-) -> Result:
-    """`texts` are the named inputs. `cuda_folders` is None for a link, whose inputs name no further files."""
+) -> str | None:
+    """None if the result must not be cached. `texts` are the named inputs. `cuda_folders` is None for a link."""
+    if (builds := _builds(libraries)) is None:
+        return None
     try:
-        if not all(library.stamp for library in libraries):
-            raise Unkeyable("a library's file was replaced after it was loaded")
-        effects = effects_of(flags)
-        # Not the device number, which differs between the nodes that share a file system.
-        builds = [(str(library.version), library.path, library.stamp[1:]) for library in libraries]
-        context = (os.getcwd() if effects.records_paths else None, os.environ.get(_VERSION_CHECK))
-        key = key_of(
-            (builds, job, flags, cuda_folders, context, [name for name, _ in texts]), [text for _, text in texts]
-        )
-        cache = current_cache()
-        if found := cache.get(key):
-            return found
-        manifest: Manifest | None = Manifest()
-        if cuda_folders is not None:
-            from cujitfix.compiler.includes import scan
-
-            manifest = scan([*texts, ("", effects.prelude)], effects.folders, cuda_folders)
+        check_variables()
+        context = (os.getcwd() if effects_of(flags).records_paths else None, os.environ.get(_VERSION_CHECK))
     except (Unkeyable, OSError):
-        manifest = None
-    result = build()
-    if manifest and not result.status and result.data and manifest.untouched_since_scan():
-        cache.put(key, result, manifest)
-    return result
+        return None
+    return key_of((builds, job, flags, cuda_folders, context, [name for name, _ in texts]), [text for _, text in texts])

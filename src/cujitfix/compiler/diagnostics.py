@@ -9,7 +9,7 @@ _MESSAGE = r"(?: #[\w-]{1,12})? {0,9}: ?(?P<message>.*)"
 _FORMS = (
     re.compile(rf"(?P<file>\S.{{0,4096}}?)\((?P<line>\d{{1,9}})\): {_SEVERITY}{_MESSAGE}"),
     re.compile(
-        rf"(?:nvrtc: |ptxas (?:.{{0,200}}?; )?|At end of source: |.*?: link error: )?(?i:{_SEVERITY}){_MESSAGE}"
+        rf"(?:nvrtc: |ptxas (?:.{{0,200}}?; )?|At end of source: |@E@|.*?: link error: )?(?i:{_SEVERITY}){_MESSAGE}"
     ),
 )
 

@@ -6,7 +6,8 @@ candidate, so it may list too much but never too little. What it cannot follow r
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+import string
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from cujitfix.compiler.arguments import decode_marked
@@ -17,20 +18,34 @@ _MAX_EXPANSIONS = 4_000
 _MAX_PARSED = 10_000
 _MAX_MANIFESTS = 16
 _MAX_REREADING = 8
+_MAX_LINE = 4096
 _COMMENT = r"/\*[\s\S]*?(?:\*/|\Z)"
 # It matches at every #, so that the length of the match is all the work that it did.
 _DIRECTIVE = re.compile(
-    rf"#(?!endif|else|ifn?def|pragma|undef)(?:[ \t\f\v]|{_COMMENT})*"
-    rf"(?:(include_next|include|import|embed|define|if|elif)\b([^\n/]*(?:(?:{_COMMENT}|/)[^\n/]*)*))?"
+    rf"#(?!endif|el|if|pragma|undef)(?:[ \t\f\v]|{_COMMENT})*"
+    rf"(?:(include_next|include|import|embed|define)\b([^\n/]*(?:(?:{_COMMENT}|/)[^\n/]*)*))?"
 )
 _NOISE = re.compile(rf'("[^"\n]*"|(?<![\w<])<[^\s<>]*>)|{_COMMENT}|//.*')
 _SPLICE = re.compile(r"\\[ \t]*\n")
 _DEFINITION = re.compile(r"\s*([\w$]+)(?:\(([^)]*)\))?(.*)", re.DOTALL)
-_PROBE = re.compile(r"(defined[\s(]*)?\b\w*has_(?:include|embed)\w*\s*(\()?", re.IGNORECASE)
+# Strings, characters and header names, in which a comment cannot begin, and comments.
+_LITERAL_OR_COMMENT = re.compile(
+    r"""(R"([^\s()\\]{0,16})\([\s\S]*?(?:\)\2"|\Z)|"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.\w*)'|<[\w./*+-]+>)"""
+    rf"|{_COMMENT}|//.*"
+)
+_PROBE = re.compile(r"has_(?:include|embed)[\w$]*", re.IGNORECASE)
+_BUILT_IN_PROBES = ("__has_include", "__has_include_next", "__has_embed")
+_ONLY_ASKS_IF_DEFINED = re.compile(r"(?:\bdefined[ \t(]*|#[ \t]*(?:(?:el)?ifn?def|undef|define)[ \t]+)\Z")
+_WORD_LETTERS = string.ascii_letters + string.digits + "_$"
+_OPENING = re.compile(r"\s*\(")
+_DEFINE_LINE = re.compile(r"\s*#\s*define\s+([\w$]+)\(([^)]*)\)")
+# Also the beginnings of those names, which ## could complete.
+_CLOCK_OR_PIECE = re.compile(r"__(?:(?:DATE|TIME|TIMESTAMP)_{0,2}|DAT?|TIM?|has_?|has_in?c?l?u?d?)\b")
 _NAME = re.compile(r'"([^"\n]+)"|<([^>\n]+)>')
 _WORD = re.compile(r'"[^"]*"|[A-Za-z_$][\w$]*')
 _PREDEFINED = re.compile(r"__[A-Z]|__cp|_[A-Z]+\d|CUDA")
-_CLOCK = re.compile(r"__(?:DATE|TIME|TIMESTAMP)__")
+# A text without any of these has no directive, however it is spelt, and asks for neither a file nor the time.
+_SIGNS = (b"#", b"%", b"??", b"\\", b"__DATE", b"__TIME", b"__has_")
 
 Macro = tuple[tuple[str, ...] | None, str]  # parameters and body
 
@@ -39,12 +54,13 @@ class Directives(NamedTuple):
     names: list[tuple[str, bool]]  # each header, and whether it was in quotes
     computed: list[str]  # text that may give a name once its macros are expanded
     macros: list[tuple[str, Macro]]
+    mentions: list[str]  # names like __has_include's that are used without being called
 
 
 def _call_arguments(text: str, start: int) -> tuple[list[str], int]:
     """The arguments that begin at `start`, just after an opening parenthesis, and where they end."""
     found, depth, begin = [], 0, start
-    for position in range(start, len(text)):
+    for position in range(start, min(len(text), start + _MAX_LINE)):
         letter = text[position]
         if depth == 0 and letter in ",)":
             found.append(text[begin:position].strip())
@@ -55,17 +71,25 @@ def _call_arguments(text: str, start: int) -> tuple[list[str], int]:
     raise Unkeyable("a macro call is not closed")
 
 
-def _probed(text: str, macro: str = "", parameters: Sequence[str] = ()) -> Iterator[str]:
-    """What __has_include is asked about. A macro that wraps it is followed only if it is named like it."""
-    for probe in _PROBE.finditer(text) if "has_" in text.lower() else ():
-        if probe[2] and not probe[1]:
-            argument = _call_arguments(text, probe.end())[0][0]
-            if not set(_WORD.findall(argument)).intersection(parameters):
-                yield argument
-            elif argument not in parameters or not _PROBE.fullmatch(macro):
-                raise Unkeyable("a macro wraps __has_include")
-        elif macro and not probe[1] and probe[0].startswith("__has_"):
-            raise Unkeyable("a macro stands for __has_include")
+def _collect_probes(code: str, found: Directives) -> None:
+    """What __has_include is asked about, anywhere. A macro that wraps it is followed only if it is named like it."""
+    for probe in _PROBE.finditer(code):
+        line = code[code.rfind("\n", 0, probe.start()) + 1 : probe.start()]
+        if len(line) > _MAX_LINE:
+            raise Unkeyable("a line with __has_include is too long to be read quickly")
+        before = line.rstrip(_WORD_LETTERS)
+        if _ONLY_ASKS_IF_DEFINED.search(before):
+            continue
+        if not (opening := _OPENING.match(code, probe.end())):
+            found.mentions.append(line[len(before) :] + probe[0])
+            continue
+        argument = _call_arguments(code, opening.end())[0][0]
+        macro = _DEFINE_LINE.match(line)
+        parameters = _WORD.findall(macro[2].replace("...", " __VA_ARGS__")) if macro else []
+        if set(_WORD.findall(argument)).isdisjoint(parameters):
+            found.computed.append(argument)
+        elif not (macro and _PROBE.search(macro[1]) and parameters == [argument]):
+            raise Unkeyable("a macro wraps __has_include")
 
 
 def _readings(text: str) -> set[str]:
@@ -76,17 +100,22 @@ def _readings(text: str) -> set[str]:
 
 def parse(data: bytes) -> Directives:
     text = os.fsdecode(decode_marked(data)) if os.name != "nt" else decode_marked(data).decode("utf-8", "replace")
+    text = text.replace("\r\n", "\n")
     if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    found = Directives([], [], [])
+        raise Unkeyable("a header has a lone CR, which may or may not end a line")
+    found = Directives([], [], [], [])
     for reading in _readings(text):
         _collect(reading, found)
+        lowered = reading.lower()
+        if "has_include" in lowered or "has_embed" in lowered or _CLOCK_OR_PIECE.search(reading):
+            code = _LITERAL_OR_COMMENT.sub(lambda token: token[1] or " ", reading)
+            if _CLOCK_OR_PIECE.search(code):
+                raise Unkeyable("the result may depend on the clock, or on a name that is pasted together")
+            _collect_probes(code, found)
     return found
 
 
 def _collect(text: str, found: Directives) -> None:
-    if ("__DATE__" in text or "__TIME" in text) and _CLOCK.search(_NOISE.sub("", text)):
-        raise Unkeyable("the result depends on the clock")
     position, budget = 0, _MAX_REREADING * len(text) + 4096
     while match := _DIRECTIVE.search(text, position):
         # Not from its end: what looks like a comment there may be part of a string, and hide later lines.
@@ -99,9 +128,6 @@ def _collect(text: str, found: Directives) -> None:
         if before and not before.endswith("*/"):
             continue
         directive, rest = match[1], match[2].rstrip()
-        if directive in ("if", "elif"):
-            found.computed.extend(_probed(rest))
-            continue
         literal = directive != "define" and _NAME.match(rest.lstrip())
         rest = _NOISE.sub(lambda noise: noise[1] or " ", rest) if "/" in rest and not literal else rest
         if literal:
@@ -111,7 +137,6 @@ def _collect(text: str, found: Directives) -> None:
         elif definition := _DEFINITION.match(rest):
             parameters = None if definition[2] is None else tuple(map(str.strip, definition[2].split(",")))
             found.macros.append((definition[1], (parameters, definition[3].strip())))
-            found.computed.extend(_probed(definition[3], definition[1], parameters or ()))
 
 
 def _substitute(macro: Macro, rest: str) -> str | None:
@@ -150,7 +175,15 @@ def expand(text: str, macros: dict[str, set[Macro]]) -> set[tuple[str, bool]]:
 
 
 _parsed: dict[str, Directives] = {}  # by the digest of a file's contents
-_manifests: dict[str, Manifest] = {}
+
+
+class _Finished(NamedTuple):
+    manifest: Manifest
+    consulted: set[str]  # the macros that could have changed it
+    own_macros: list[tuple[str, Macro]]  # those among them that the in-memory files defined
+
+
+_finished: dict[str, _Finished] = {}
 
 
 class _Scan:
@@ -161,6 +194,7 @@ class _Scan:
         self.computed: set[tuple[str, str]] = set()
         self.wanted: list[tuple[str, str, bool]] = []
         self.quoted: set[str] = set()
+        self.mentions: set[str] = set()
         self.own_folders: set[str] = {""}
         self._tried: set[tuple[str, str]] = set()
         self._states: dict[str, object] = {}
@@ -169,6 +203,7 @@ class _Scan:
     def take(self, directives: Directives, folder: str) -> None:
         self.wanted += [(folder, name, quoted) for name, quoted in directives.names]
         self.computed.update((folder, text) for text in directives.computed)
+        self.mentions.update(directives.mentions)
         for name, macro in directives.macros:
             self.macros.setdefault(name, set()).add(macro)
         if not folder.startswith(self.trusted):
@@ -227,23 +262,47 @@ class _Scan:
             words = (word for name, quoted in expand(text, self.macros) if not quoted for word in _WORD.findall(name))
             if any(_PREDEFINED.match(word) and word not in self.macros for word in words):
                 raise Unkeyable("a header's name may hold a predefined macro")
+        for name in self.mentions:
+            if name in _BUILT_IN_PROBES or any(parameters is not None for parameters, _ in self.macros.get(name, ())):
+                raise Unkeyable("a macro stands for __has_include")
         return self.manifest
 
+    def consulted(self) -> set[str]:
+        names, texts = set(self.mentions), [text for _, text in self.computed]
+        while texts:
+            for word in set(_WORD.findall(texts.pop())) - names:
+                names.add(word)
+                texts += [body for _, body in self.macros.get(word, ())]
+        return names
 
-def scan(texts: Iterable[tuple[str, bytes]], search: Sequence[str], cuda_folders: Sequence[str]) -> Manifest:
-    """`texts` are the in-memory files with their names, the main source first."""
+
+def scan(
+    texts: Iterable[tuple[str, bytes]],
+    search: Sequence[str],
+    cuda_folders: Sequence[str],
+    just_checked: set[object] | None = None,
+) -> Manifest:
+    """`texts` are the in-memory files with their names, the main source first.
+
+    `just_checked` holds manifests that were found to be up to date a moment ago, and gains this one.
+    """
     texts = list(texts)
-    if not any(sign in text for _, text in texts for sign in (b"#", b"%", b"??", b"\\", b"__DATE", b"__TIME")):
-        return Manifest()  # no directive, however it is spelt
+    if not any(sign in text for _, text in texts for sign in _SIGNS):
+        return Manifest()
+    just_checked = set() if just_checked is None else just_checked
     parsed = [(os.path.dirname(name), parse(text)) for name, text in texts]
+    macros = [macro for _, directives in parsed for macro in directives.macros]
     # A library compiles many kernels with the same includes, and checking a manifest is cheaper than making one.
-    request = repr((parsed, search, cuda_folders))
-    if (known := _manifests.get(request)) and known.untouched_since_scan():
-        return known
-    work = _Scan([parsed[0][0], "", *search, *cuda_folders], cuda_folders)
-    for folder, directives in parsed:
-        work.take(directives, folder)
-    if len(_manifests) >= _MAX_MANIFESTS:
-        _manifests.clear()
-    manifest = _manifests[request] = work.finish()
-    return manifest
+    request = repr(([(folder, found._replace(macros=[])) for folder, found in parsed], search, cuda_folders))
+    known = _finished.get(request)
+    same = known and known.own_macros == [macro for macro in macros if macro[0] in known.consulted]
+    if not (known and same and (known.manifest in just_checked or known.manifest.untouched_since_scan())):
+        work = _Scan([parsed[0][0], "", *search, *cuda_folders], cuda_folders)
+        for folder, directives in parsed:
+            work.take(directives, folder)
+        if len(_finished) >= _MAX_MANIFESTS:
+            _finished.clear()
+        manifest, consulted = work.finish(), work.consulted()
+        known = _finished[request] = _Finished(manifest, consulted, [each for each in macros if each[0] in consulted])
+    just_checked.add(known.manifest)
+    return known.manifest

@@ -3,27 +3,22 @@
 import os
 import re
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from cujitfix.compiler import arguments
+from cujitfix.compiler import arguments, cubin, fatbin
 from cujitfix.compiler.code import Code
+from cujitfix.compiler.cubin import Cubin
 from cujitfix.errors import LinkError
 from cujitfix.findings import Finding
 from cujitfix.releases import Arch, Version, first_with_ptx, parse_arch, release_of_ir
-from cujitfix.system.common import BinaryError, Reader, leading_version
-from cujitfix.system.elf import Elf
+from cujitfix.system.common import BinaryError, leading_version
 
 MAX_INPUT_BYTES = 2 << 30
-_ELF, _LTOIR, _FATBIN, _ARCHIVE, _COFF = (
-    b"\x7fELF",
-    b"\xedCN\x7f",
-    b"\x50\xed\x55\xba\x01\0\x10\0",
-    b"!<arch>\n",
-    b"\x64\x86",
-)
-_EM_CUDA = 190
-_FATBIN_LTOIR = 8
+_LTOIR, _ARCHIVE, _COFF = b"\xedCN\x7f", b"!<arch>\n", b"\x64\x86"
+_MOST_PADDING = 16
+_PTX_KERNEL = re.compile(rb"^\.visible\s+\.entry\s+([\w$]+)", re.MULTILINE)
+_PTX_COMMENT = re.compile(rb"/\*.*?(?:\*/|\Z)|//[^\n]*", re.DOTALL)
 _PTX_VERSION = re.compile(rb"^[ \t]*\.version\s+(\d{1,3})\.(\d{1,3})", re.MULTILINE)
 _PTX_TARGET = re.compile(rb"^[ \t]*\.target\s+(sm_\w{1,5})", re.MULTILINE)
 _PTX_DEFINITION = re.compile(
@@ -41,6 +36,7 @@ class Input(NamedTuple):
     producer: Version | None = None
     needs_lto: bool = False
     lowered_names: tuple[tuple[str, str], ...] = ()
+    entries: tuple[fatbin.Entry, ...] = ()  # of a fatbin, an object file or an archive
 
 
 def unusable(name: str, reason: str) -> LinkError:
@@ -48,47 +44,25 @@ def unusable(name: str, reason: str) -> LinkError:
     return LinkError([Finding("invalid-input", f"Link input {name} {reason}.", fix, {"input": name})])
 
 
-def _reader(data: bytes) -> Reader:
-    def read(offset: int, length: int) -> bytes:
-        if offset + length > len(data):
-            raise BinaryError("is truncated")
-        return data[offset : offset + length]
-
-    return read
-
-
-def _fatbin_entries(data: bytes) -> Iterator[tuple[int, int]]:
-    """Kind and architecture of each piece of device code in the fatbins within `data`."""
-    start = data.find(_FATBIN)
-    while start >= 0:
-        position = start + 16
-        end = position + int.from_bytes(data[start + 8 : position], "little")
-        if end > len(data):
-            raise BinaryError("is truncated")
-        while position + 32 <= end:
-            kind, header, payload, arch = struct.unpack_from("<H2xIQ12xI", data, position)
-            position += header + payload
-            if header < 32 or position > end:
-                raise BinaryError("is damaged")
-            yield kind, arch
-        start = data.find(_FATBIN, end)
-
-
 def _container(name: str, kind: str, data: bytes) -> Input:
-    entries = list(_fatbin_entries(data))
+    entries = tuple(fatbin.entries_in(data))
     if not entries:
         raise BinaryError("holds no device code")
-    archs = {arch for _, arch in entries}
-    only_lto = any(kind == _FATBIN_LTOIR for kind, _ in entries) and not any(kind == 2 for kind, _ in entries)
-    return Input(name, kind, data, parse_arch(archs.pop()) if len(archs) == 1 else None, needs_lto=only_lto)
+    for entry in entries:
+        if entry.code.startswith(cubin.MAGIC):
+            Cubin(entry.code).check()
+    archs, kinds = {entry.arch for entry in entries}, {entry.kind for entry in entries}
+    only_lto = fatbin.LTOIR in kinds and fatbin.CUBIN not in kinds
+    return Input(
+        name, kind, data, parse_arch(str(*archs)) if len(archs) == 1 else None, None, only_lto, entries=entries
+    )
 
 
-def _cubin(name: str, data: bytes, elf: Elf) -> Input:
+def _cubin(name: str, data: bytes, elf: Cubin) -> Input:
     if elf.abi_version < 8:  # the header holds the release, as 124 for 12.4
         arch = Arch(elf.flags & 0xFF, "a" if elf.flags & 0x800 else "")
         return Input(name, "cubin", data, arch, Version(divmod(elf.version, 10)))
-    start, size = elf.section(".note.nv.tkinfo") or (0, 0)
-    note = data[start : start + size]
+    note = elf.contents(".note.nv.tkinfo")
     stated = re.search(rb"-arch (sm_\w{1,5})", note)
     arch = (parse_arch(stated[1].decode()) if stated else None) or Arch(elf.flags >> 8 & 0xFF)
     return Input(name, "cubin", data, arch, leading_version(note.partition(b"release ")[2][:16]))
@@ -97,6 +71,8 @@ def _cubin(name: str, data: bytes, elf: Elf) -> Input:
 def _ltoir(name: str, data: bytes) -> Input:
     if len(data) < 48:
         raise BinaryError("is truncated")
+    if data.endswith(bytes(_MOST_PADDING)):  # nvJitLink 12.1 may link what is left, without its kernels
+        raise BinaryError("is damaged: its end is zeros")
     number, first_option = struct.unpack_from("<H4xH", data, 26)
     return Input(
         name, "ltoir", data, Arch(number // 10, "a" if first_option == 0x20 else ""), release_of_ir(data[7]), True
@@ -107,18 +83,20 @@ def identify(name: str, data: bytes) -> Input:
     """Raises BinaryError. nvJitLink trusts the sizes in its inputs, so a truncated one must not reach it."""
     if data.startswith(_LTOIR):
         return _ltoir(name, data)
-    if data.startswith(_FATBIN):
+    if data.startswith(fatbin.MAGIC):
         return _container(name, "fatbin", data)
     if data.startswith(_ARCHIVE):
         return _container(name, "archive", data)
-    if data.startswith(_ELF):
-        elf = Elf(_reader(data), len(data))
-        elf.check_sections()
-        return _cubin(name, data, elf) if elf.machine == _EM_CUDA else _container(name, "object", data)
+    if data.startswith(cubin.MAGIC):
+        elf = Cubin(data)
+        elf.check()
+        return _cubin(name, data, elf) if elf.is_device_code else _container(name, "object", data)
     if data.startswith(_COFF):
         return _container(name, "object", data)
     text = arguments.decode_marked(data).rstrip(b"\0")
     if b"\0" not in text and (version := _PTX_VERSION.search(text)) and (target := _PTX_TARGET.search(text)):
+        if data.endswith(bytes(_MOST_PADDING)) and not text.rstrip().endswith(b"}"):
+            raise BinaryError("is damaged: its end is zeros")
         ptx = (int(version[1]), int(version[2]))
         return Input(name, "ptx", text + b"\0", parse_arch(target[1].decode()), first_with_ptx(ptx))
     raise BinaryError("is not device code of any kind that nvJitLink reads" if data else "is empty")
@@ -172,4 +150,13 @@ def read_inputs(items: object) -> list[Input]:
 def strong_definitions(item: Input) -> set[str]:
     if item.kind == "ptx":
         return {(function or variable).decode() for function, variable in _PTX_DEFINITION.findall(item.data)}
-    return Elf(_reader(item.data), len(item.data)).strong_definitions() if item.kind == "cubin" else set()
+    return Cubin(item.data).strong_definitions() if item.kind == "cubin" else set()
+
+
+def visible_kernels(item: Input, target: Arch) -> set[str]:
+    """The kernels that it brings to a link, as far as they can be read: LTO-IR and compressed code show none."""
+    if item.kind == "ptx":
+        return {name.decode() for name in _PTX_KERNEL.findall(_PTX_COMMENT.sub(b"", item.data))}
+    fitting = [entry for entry in item.entries if entry.serves(target)] if item.kind == "fatbin" else []
+    data = max(fitting, key=lambda entry: entry.arch).code if fitting else item.data
+    return Cubin(data).kernels() if data.startswith(cubin.MAGIC) and item.kind != "object" else set()

@@ -1,6 +1,7 @@
 """The files that a cached result depends on, and the check that they are as they were."""
 
 import hashlib
+import itertools
 import os
 import stat
 import time
@@ -10,6 +11,7 @@ ABSENT, FOLDER = "absent", "folder"
 MAX_HEADER_BYTES = 64 << 20
 # Clocks of file systems tick as slowly as once in two seconds. A newer file could change and keep its times.
 _SETTLED_NS = 3_000_000_000
+_serials = itertools.count()
 
 
 class Unkeyable(Exception):
@@ -41,6 +43,7 @@ class Manifest:
     def __init__(self, files: dict[str, Any] | None = None) -> None:
         # Path to state and digest. The state is None when only the contents can vouch for the file.
         self.files: dict[str, Any] = files or {}
+        self.serial = next(_serials)
         self._as_scanned: dict[str, object] = {}
 
     def note(self, path: str, state: object) -> None:
@@ -55,10 +58,12 @@ class Manifest:
         self._as_scanned[path] = state
         return digest, data
 
-    def holds(self) -> bool:
+    def holds(self, states: dict[str, object] | None = None) -> bool:
+        """`states` holds the state of files that were looked at a moment ago, and gains the others."""
+        states = {} if states is None else states
         try:
             for path, (recorded, digest) in self.files.items():
-                state = state_of(path)
+                state = states.get(path) or states.setdefault(path, state_of(path))
                 if state != (tuple(recorded) if isinstance(recorded, list) else recorded) and (
                     digest is None or state in (ABSENT, FOLDER) or _contents(path)[0] != digest
                 ):
@@ -70,6 +75,7 @@ class Manifest:
     def untouched_since_scan(self) -> bool:
         """Stricter than `holds`: a file that changed and changed back during the compile does not pass."""
         try:
-            return all(state_of(path) == state for path, state in self._as_scanned.items()) and self.holds()
+            states = {path: state_of(path) for path in self._as_scanned}
+            return states == self._as_scanned and self.holds(states)
         except Unkeyable:
             return False

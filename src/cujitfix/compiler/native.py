@@ -1,13 +1,15 @@
-"""Calls NVRTC and nvJitLink through ctypes, on given handles. cuda-bindings would pick copies of its own."""
+"""Calls NVRTC, nvJitLink and libNVVM through ctypes, on given handles. cuda-bindings would pick copies of its own."""
 
 import ctypes
 from collections.abc import Sequence
 from ctypes import byref, c_char_p, c_size_t, c_void_p
-from typing import Any, NamedTuple
+from typing import Any
 
+from cujitfix.records import Record
 from cujitfix.releases import Version
 from cujitfix.system import host
 
+CRASHED = -1  # the status of a call that ended its process
 # nvJitLinkInputType
 INPUT_TYPES = {"cubin": 1, "ptx": 2, "ltoir": 3, "fatbin": 4, "object": 5, "archive": 6}
 # The libraries' own caches call cuInit, which would break CUDA in every later forked child. From which release on,
@@ -16,7 +18,7 @@ _NVRTC_NO_CACHE = {(12, 9): "--no-cache"}
 _NVJITLINK_NO_CACHE = {(12, 5): "-no-cache", (12, 1): "--no-cache"}
 
 
-class Result(NamedTuple):
+class Result(Record):
     status: int  # 0 on success
     log: str
     data: bytes = b""
@@ -56,6 +58,15 @@ class Nvrtc:
 
     def _get(self, what: str, program: c_void_p) -> bytes:
         return _fetch(getattr(self._library, f"nvrtcGet{what}Size"), getattr(self._library, f"nvrtcGet{what}"), program)
+
+    def set_precompiled_heap(self, size: int) -> None:
+        """This spoils every precompiled header of the process, other packages' too."""
+        self._library.nvrtcSetPCHHeapSize(c_size_t(size))
+
+    def unpack_headers(self, folder: str) -> bool:
+        """Write out the headers that NVRTC holds from 13.3 on."""
+        install = getattr(self._library, "nvrtcInstallBundledHeaders", None)
+        return install is not None and not install(host.for_compiler(f"-I{folder}")[2:], 0, None)
 
     def compile(
         self,
@@ -127,6 +138,37 @@ class NvJitLink:
                     break
             status = status or self._function("Complete")(handle)
             log = _text(self._get("ErrorLog", handle)) + _text(self._get("InfoLog", handle))
-            return Result(status, log, b"" if status else self._get("LinkedCubin", handle), (), culprit)
+            if status:
+                return Result(status, log, culprit=culprit)
+            if "-ptx" in options:
+                return Result(0, log, self._get("LinkedPtx", handle).rstrip(b"\0"))
+            return Result(0, log, self._get("LinkedCubin", handle))
         finally:
             self._function("Destroy")(byref(handle))
+
+
+class Nvvm:
+    def __init__(self, path: str) -> None:
+        self._library = host.open_library(path, False)
+
+    def compile(self, source: bytes, name: str, options: Sequence[str], libdevice_path: str | None) -> Result:
+        """Gives PTX, or LTO-IR if the options ask for it."""
+        library, program = self._library, c_void_p()
+        if status := library.nvvmCreateProgram(byref(program)):
+            return Result(status, "")
+        try:
+            status = library.nvvmAddModuleToProgram(program, source, c_size_t(len(source)), _encode(name))
+            if libdevice_path and not status:
+                with open(libdevice_path, "rb") as file:
+                    math = file.read()
+                # Lazily: only the functions that the source uses are compiled.
+                status = library.nvvmLazyAddModuleToProgram(program, math, c_size_t(len(math)), b"libdevice")
+            flags = [_encode(flag) for flag in options]
+            status = status or library.nvvmCompileProgram(program, len(flags), _array(flags))
+            log = _text(_fetch(library.nvvmGetProgramLogSize, library.nvvmGetProgramLog, program))
+            if status:
+                return Result(status, log)
+            data = _fetch(library.nvvmGetCompiledResultSize, library.nvvmGetCompiledResult, program)
+            return Result(0, log, data if "-gen-lto" in options else data.rstrip(b"\0"))
+        finally:
+            library.nvvmDestroyProgram(byref(program))

@@ -1,20 +1,20 @@
 """What the cache must know of options. To the compiler they pass through untouched."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from functools import lru_cache
 
 from cujitfix.compiler.manifest import Unkeyable
+from cujitfix.records import Record
 
 # Options that read and write no file. Any other, such as --time, --pch or one of a later release, is never cached.
 _PURE = frozenset(
     """
     arch brief-diagnostics builtin-initializer-list builtin-move-forward dc default-device
-    device-as-default-execution-space device-c device-float128 device-int128 device-stack-protector device-w
-    diag-error diag-suppress diag-warn disable-warnings display-error-number dlink-time-opt dlto dopt dw err-no ewp
+    device-as-default-execution-space device-c device-float128 device-int128 device-stack-protector device-w diag-error
+    diag-suppress diag-warn disable-warnings display-error-number dlink-time-opt dlto dopt dw err-no ewp
     extensible-whole-program extra-device-vectorization ffinite-math-only fma fmad fmax-errors fno-signed-zeros
-    frandom-seed ftz gen-opt-lto gpu-architecture jtd jump-table-density kernels-used lto maxrregcount minimal
-    modify-stack-limit no-cache no-display-error-number no-err-no no-source-include O0 O1 O2 O3 Ofast-compile Ofc
-    optimization-info opt-info optimize-unused-variables prec-div prec-sqrt rdc relocatable-device-code restrict
+    frandom-seed ftz gen-lto gen-opt-lto gpu-architecture jtd jump-table-density kernels-used lto maxrregcount minimal
+    modify-stack-limit no-cache no-display-error-number no-err-no no-source-include O0 O1 O2 O3 Ofast-compile Ofc opt
+    optimization-info opt-info optimize-unused-variables prec-div prec-sqrt ptx rdc relocatable-device-code restrict
     split-compile split-compile-extended std undefine-macro use_fast_math utf-8 variables-used verbose w
     warning-as-error Wconversion Werror Wreorder
     """.split()
@@ -39,13 +39,14 @@ _WITH_VALUE = {
 }
 
 
-class Effects(NamedTuple):
-    folders: list[str]
+class Effects(Record):
+    folders: tuple[str, ...]
     prelude: bytes  # the directives that the options stand for
     records_paths: bool  # debug information holds the current folder, and each file's time
 
 
-def effects_of(options: Sequence[str]) -> Effects:
+@lru_cache(maxsize=256)
+def effects_of(options: tuple[str, ...]) -> Effects:
     """Raises Unkeyable."""
     folders: list[str] = []
     prelude, debug = [], False
@@ -72,4 +73,4 @@ def effects_of(options: Sequence[str]) -> Effects:
             debug = True
         elif kind is None and flag not in _PURE:
             raise Unkeyable(f"the option {option} may use files")
-    return Effects(folders, "\n".join(prelude).encode("utf-8", "surrogateescape"), debug)
+    return Effects(tuple(folders), "\n".join(prelude).encode("utf-8", "surrogateescape"), debug)

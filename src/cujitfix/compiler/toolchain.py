@@ -1,22 +1,35 @@
 """One NVRTC with its nvJitLink, and compiling and linking on them."""
 
 import os
-import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, overload
 
 from cujitfix.activation import loader
 from cujitfix.compiler import arguments
-from cujitfix.compiler.caching import through_cache
-from cujitfix.compiler.code import OUTPUTS, Code, LinkInput
-from cujitfix.compiler.native import NvJitLink, Nvrtc, Result
+from cujitfix.compiler.code import (
+    DEFAULT_NAME,
+    BatchJob,
+    Code,
+    Language,
+    LinkInput,
+    LinkOutput,
+    Output,
+    Source,
+    note_produced,
+)
+from cujitfix.compiler.native import NvJitLink, Nvrtc
+from cujitfix.compiler.orders import Order
 from cujitfix.compiler.parts import WithParts
-from cujitfix.errors import CujitWarning
+from cujitfix.compiler.running import run_jobs
+from cujitfix.errors import CujitError
 from cujitfix.inventory import with_gpus
 from cujitfix.inventory.model import Copy
 from cujitfix.releases import Arch
 from cujitfix.resolver import faults
 from cujitfix.resolver.plan import CHOSEN, Pin
 from cujitfix.resolver.survey import Survey
+
+_FIRST_WITH_BUNDLED_HEADERS = (13, 3)
 
 
 class Toolchain(WithParts):
@@ -33,6 +46,8 @@ class Toolchain(WithParts):
         self._linker = pin.nvjitlink and NvJitLink(loader.open_copy(pin.nvjitlink), pin.nvjitlink.version)
         self._builds = (pin.nvrtc, pin.builtins)
         self._cuda_folders: list[str] | None = None
+        self._paths: dict[str, str] = {}
+        self._arch: Arch | None = None
 
     def __repr__(self) -> str:
         return f"<Toolchain: {self.nvrtc.title}, {self.nvjitlink.title if self.nvjitlink else 'no nvJitLink'}>"
@@ -48,7 +63,23 @@ class Toolchain(WithParts):
             self.pin.reasons.items(), key=lambda item: (not item[1].startswith(CHOSEN), item[0].kind != "nvrtc")
         )
 
-    def _first_gpu(self) -> Arch:
+    def _located(self, part: str) -> str:
+        """`locate` searches the disk afresh, which is too slow for every compile."""
+        if not os.path.exists(self._paths.get(part, "")):
+            self._paths[part] = self.locate(part)
+        return self._paths[part]
+
+    def _for_arch(self, arch: Arch) -> "Toolchain":
+        """The same libraries, with `arch` in place of the first GPU's."""
+        import copy
+
+        other = copy.copy(self)
+        other._arch = arch
+        return other
+
+    def _default_arch(self) -> Arch:
+        if self._arch:
+            return self._arch
         if self.surveyed.settings.arch:
             return arguments.arch(self.surveyed.settings.arch)
         if gpus := with_gpus(self.surveyed.inventory._replace(gpus=None), exact=True).gpus:
@@ -56,97 +87,98 @@ class Toolchain(WithParts):
         raise arguments.refuse("No GPU is visible, so the architecture is not known.", 'Pass arch, as in arch="sm_89".')
 
     def _headers(self, last_resort: bool = False) -> list[str]:
-        """The folders of CUDA's own headers for this NVRTC's release."""
+        """The folders of CUDA's own headers for this NVRTC's release. `last_resort` searches again."""
         if self._cuda_folders is None or last_resort:
-            self._cuda_folders = self.include_dirs
+            folders = self.include_dirs
+            if self.nvrtc.version >= _FIRST_WITH_BUNDLED_HEADERS:
+                from cujitfix.compiler.extra_headers import bundled_folders
+
+                folders = folders + bundled_folders(self._compiler, self.nvrtc.version, folders, unpack=last_resort)
+            self._cuda_folders = folders
         return self._cuda_folders
+
+    def _hand_out(self, code: Code) -> Code:
+        note_produced(code.data)
+        if code.kind == "ptx" and self.driver and code.producer.release > self.driver.version:
+            writer = self.nvjitlink if self.nvjitlink and code.producer != self.nvrtc.version else self.nvrtc
+            arguments.warn(str(faults.ptx_too_new(writer, self.driver)))
+        return code
 
     def compile(
         self,
-        source: str | bytes,
+        source: Source,
         *,
-        output: str = "cubin",
+        output: Output = "cubin",
         arch: object = None,
         options: Iterable[str] = (),
-        name: str = "kernel.cu",
+        name: str = DEFAULT_NAME,
         headers: Mapping[str, str | bytes] | None = None,
         include_dirs: Iterable[str | os.PathLike[str]] = (),
         name_expressions: Iterable[str] = (),
         cache: bool = True,
+        language: Language = "c++",
     ) -> Code:
-        """Compile CUDA C++ to "cubin", "ptx" or "ltoir". Raises CompileError.
+        """Compile CUDA C++, or NVVM IR with language="nvvm". Raises CompileError.
 
-        `arch` is the first visible GPU's unless given. `headers` maps names to text. CUDA's own headers are searched
-        after `include_dirs`. Each of `name_expressions`, such as "scale<float>", gets an entry in `lowered_names`.
+        `source` is the text, or a Path to it. `arch` is the first visible GPU's unless given, and may be a list for a
+        fatbin. `headers` maps names to text. CUDA's own headers are searched after `include_dirs`. Each of
+        `name_expressions`, such as "scale<float>", gets an entry in `lowered_names`.
         """
-        if output not in OUTPUTS:
-            raise arguments.refuse(f"output is {output!r:.80}, and must be one of {', '.join(OUTPUTS)}.")
-        name = arguments.word(name, "name")
-        texts = ((name, arguments.source_text(source, name)), *arguments.header_texts(headers))
-        expressions = tuple(dict.fromkeys(arguments.words(name_expressions, "name_expressions")))
-        target, given = arguments.split_arch(arch, arguments.words(options, "options"))
-        target = target or self._first_gpu()
-        flags = (
-            f"-arch={target}" if output == "cubin" else f"-arch=compute_{target.number}{target.suffix}",
-            *(["-dlto"] if output == "ltoir" and {"-dlto", "--dlink-time-opt"}.isdisjoint(given) else []),
-            *given,
-            *(f"-I{folder}" for folder in arguments.words(include_dirs, "include_dirs")),
+        order = Order(
+            self,
+            source,
+            output=output,
+            arch=arch,
+            options=options,
+            name=name,
+            headers=headers,
+            include_dirs=include_dirs,
+            name_expressions=name_expressions,
+            cache=cache,
+            language=language,
         )
-        includes = any(b"include" in text for _, text in texts) or any("include" in option for option in given)
+        run_jobs(self, order.jobs)
+        return order.code()
 
-        def attempt(cuda_folders: Sequence[str]) -> Result:
-            def build() -> Result:
-                all_flags = (*flags, *(f"-I{folder}" for folder in cuda_folders))
-                return self._compiler.compile(texts[0][1], name, texts[1:], all_flags, expressions, output)
+    @overload
+    def compile_many(
+        self,
+        jobs: Iterable[BatchJob],
+        workers: int | None = None,
+        return_exceptions: Literal[False] = False,
+        **shared: Any,
+    ) -> list[Code]: ...
+    @overload
+    def compile_many(
+        self, jobs: Iterable[BatchJob], workers: int | None = None, return_exceptions: bool = False, **shared: Any
+    ) -> list[Code | CujitError]: ...
+    def compile_many(
+        self, jobs: Iterable[BatchJob], workers: int | None = None, return_exceptions: bool = False, **shared: Any
+    ) -> list[Any]:
+        """Compile on worker processes, and give the results in the order of `jobs`.
 
-            return (
-                through_cache(build, self._builds, (output, expressions), flags, texts, cuda_folders)
-                if cache
-                else build()
-            )
+        A job is a source, or a dict of `compile`'s arguments. `shared` holds arguments for every job that does not
+        give its own. `workers` is the most processes to use; by default, what the processors and the memory allow.
+        The first failure is raised once all jobs have run. With `return_exceptions`, it takes its result's place.
+        """
+        from cujitfix.compiler.batch import compile_many
 
-        folders = self._headers() if includes else []
-        result = attempt(folders)
-        if result.status and "open source file" in result.log and self._headers(last_resort=True) != folders:
-            result = attempt(self._headers())
-        if result.status or not result.data:
-            from cujitfix.compiler.failures import compile_error
-
-            raise compile_error(self.pin, self.surveyed, result, target, output, flags)
-        if output == "ptx" and self.driver and self.nvrtc.version.release > self.driver.version:
-            warnings.warn(str(faults.ptx_too_new(self.nvrtc, self.driver)), CujitWarning, stacklevel=2)
-        lowered = dict(zip(expressions, result.lowered_names, strict=True))
-        return Code(result.data, output, str(target), result.log, lowered, name, self.nvrtc.version)
+        return compile_many(self, jobs, workers, return_exceptions, shared)
 
     def link(
-        self, inputs: Iterable[LinkInput], *, arch: object = None, options: Iterable[str] = (), cache: bool = True
+        self,
+        inputs: Iterable[LinkInput],
+        *,
+        arch: object = None,
+        options: Iterable[str] = (),
+        cache: bool = True,
+        output: LinkOutput = "cubin",
     ) -> Code:
-        """Link to a cubin. Raises LinkError.
+        """Link to a cubin, or link LTO-IR to PTX. Raises LinkError.
 
         An input is a Code, or the bytes or path of LTO-IR, PTX, a cubin, a fatbin, an object file or an archive.
         `arch` is taken from the inputs unless given.
         """
-        from cujitfix.compiler import failures
-        from cujitfix.compiler.inputs import read_inputs
+        from cujitfix.compiler.linking import link
 
-        found = read_inputs(inputs)
-        target, given = arguments.split_arch(arch, arguments.words(options, "options"))
-        linker, native = self.nvjitlink, self._linker
-        if linker is None or native is None:
-            raise failures.no_linker(self.pin, self.surveyed)
-        failures.check_inputs(self.pin, self.surveyed, linker, found)
-        target = target or max(filter(None, (item.arch for item in found)), default=None) or self._first_gpu()
-        failures.check_arch(self.pin, self.surveyed, linker, target)
-        lto = any(item.needs_lto for item in found) and "-lto" not in given
-        flags = (f"-arch={target}", *(["-lto"] if lto else []), *given)
-
-        def build() -> Result:
-            failures.check_definitions(self.pin, self.surveyed, found)
-            return native.link([item[:3] for item in found], flags)
-
-        blobs = [(item.name, item.data) for item in found]
-        result = through_cache(build, (linker,), "link", flags, blobs, None) if cache else build()
-        if result.status or not result.data:
-            raise failures.link_error(self.pin, self.surveyed, result, target, found)
-        lowered = dict(pair for item in found for pair in item.lowered_names)
-        return Code(result.data, "cubin", str(target), result.log, lowered, "linked", linker.version)
+        return self._hand_out(link(self, inputs, arch, options, cache, output))

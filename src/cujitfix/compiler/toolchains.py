@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, overload
 
 from cujitfix import activation
 from cujitfix.activation import loader
@@ -9,9 +10,9 @@ from cujitfix.activation.planning import survey
 from cujitfix.catalog.parts import NVRTC
 from cujitfix.catalog.rows import PROBING
 from cujitfix.compiler import arguments
-from cujitfix.compiler.code import Code, LinkInput
+from cujitfix.compiler.code import DEFAULT_NAME, BatchJob, Code, Language, LinkInput, LinkOutput, Output, Source
 from cujitfix.compiler.toolchain import Toolchain
-from cujitfix.errors import ToolchainError
+from cujitfix.errors import CujitError, ToolchainError
 from cujitfix.findings import Finding
 from cujitfix.inventory import with_gpus
 from cujitfix.releases import Version, archs_of
@@ -139,7 +140,8 @@ def ensure_toolchain(*, cuda: int | None = None, min_version: str | None = None,
     """An NVRTC and nvJitLink that fit each other, the driver, the GPU and the installed packages.
 
     `cuda` is a major, such as 12, and `min_version` a version, such as "12.8". `arch` stands in for the visible
-    GPUs. This gives the default toolchain if that fits, and else a private one. Raises ToolchainError.
+    GPUs, here and in the toolchain's compiles. This gives the default toolchain's libraries if they fit, and else
+    private ones. Raises ToolchainError.
     """
     given = {"cuda": cuda, "min_version": min_version, "arch": arch}
     request = Request(
@@ -150,21 +152,23 @@ def ensure_toolchain(*, cuda: int | None = None, min_version: str | None = None,
     )
     with process_lock:
         if request not in _by_request:
-            _by_request[request] = _open(_fresh_survey(), lambda surveyed: _for_request(request, surveyed))
+            toolchain = _open(_fresh_survey(), lambda surveyed: _for_request(request, surveyed))
+            _by_request[request] = toolchain if arch is None else toolchain._for_arch(arguments.arch(arch))
         return _by_request[request]
 
 
 def compile(
-    source: str | bytes,
+    source: Source,
     *,
-    output: str = "cubin",
+    output: Output = "cubin",
     arch: object = None,
     options: Iterable[str] = (),
-    name: str = "kernel.cu",
+    name: str = DEFAULT_NAME,
     headers: Mapping[str, str | bytes] | None = None,
     include_dirs: Iterable[str | os.PathLike[str]] = (),
     name_expressions: Iterable[str] = (),
     cache: bool = True,
+    language: Language = "c++",
 ) -> Code:
     """`Toolchain.compile` on the toolchain that importing pinned."""
     return default_toolchain().compile(
@@ -177,9 +181,32 @@ def compile(
         include_dirs=include_dirs,
         name_expressions=name_expressions,
         cache=cache,
+        language=language,
     )
 
 
-def link(inputs: Iterable[LinkInput], *, arch: object = None, options: Iterable[str] = (), cache: bool = True) -> Code:
+@overload
+def compile_many(
+    jobs: Iterable[BatchJob], workers: int | None = None, return_exceptions: Literal[False] = False, **shared: Any
+) -> list[Code]: ...
+@overload
+def compile_many(
+    jobs: Iterable[BatchJob], workers: int | None = None, return_exceptions: bool = False, **shared: Any
+) -> list[Code | CujitError]: ...
+def compile_many(
+    jobs: Iterable[BatchJob], workers: int | None = None, return_exceptions: bool = False, **shared: Any
+) -> list[Any]:
+    """`Toolchain.compile_many` on the toolchain that importing pinned."""
+    return default_toolchain().compile_many(jobs, workers, return_exceptions, **shared)
+
+
+def link(
+    inputs: Iterable[LinkInput],
+    *,
+    arch: object = None,
+    options: Iterable[str] = (),
+    cache: bool = True,
+    output: LinkOutput = "cubin",
+) -> Code:
     """`Toolchain.link` on the toolchain that importing pinned."""
-    return default_toolchain().link(inputs, arch=arch, options=options, cache=cache)
+    return default_toolchain().link(inputs, arch=arch, options=options, cache=cache, output=output)

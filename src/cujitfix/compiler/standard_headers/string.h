@@ -1,0 +1,2 @@
+#pragma once
+// NVRTC itself declares what device code can use: memcpy and memset.
