@@ -3,10 +3,11 @@
 import hashlib
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 
-from cujitfix.catalog.layouts import HOMES
+from cujitfix.catalog.layouts import FOLDERS, HOMES
 from cujitfix.catalog.parts import CCCL, CRT, CUDART, DRIVER, NVCC, NVVM, PARTS, RUNTIME, UNVERSIONED_DRIVER
 from cujitfix.inventory.model import Copy
 from cujitfix.resolver.plan import Home
@@ -127,7 +128,7 @@ def _build_in(base: str, name: str, plan: Home) -> str:
             except OSError:
                 if not is_whole():  # or another process was first
                     raise
-    return folder
+    return host.compilers_path(folder)
 
 
 def build(plan: Home) -> str:
@@ -145,3 +146,10 @@ def build(plan: Home) -> str:
     if host.others_can_write(base):
         raise PermissionError(f"other users can write to {base}")
     return _build_in(base, name, plan)
+
+
+def keep_libraries_of(toolkit: str) -> None:
+    """For a package that takes its DLLs from the toolkit that a home replaces. The home lacks the large ones."""
+    if sys.platform == "win32":
+        for folder in filter(os.path.isdir, (os.path.join(toolkit, name) for name in FOLDERS["lib"][1])):
+            os.add_dll_directory(os.path.abspath(folder))

@@ -56,6 +56,9 @@ class Moment:
             from cujitfix.activation import homes
 
             value = homes.build(value)
+            root = self._surveyed.inventory.first_root(supply.need.roots)
+            if root and root[0] in supply.consumer.search:
+                homes.keep_libraries_of(root[1])
         if setting.settle:
             self._to_settle.append((supply, setting.settle, value or ""))
         for name in setting.names:

@@ -159,8 +159,8 @@ _CTRANSLATE2 = Job(
     module="ctranslate2",
     imports="import ctranslate2, numpy",
     rehearsal="""
-import ctypes
-own = ctypes.CDLL(ctranslate2._ext.__file__)
+import ctypes, os
+own = ctypes.CDLL("ctranslate2.dll" if os.name == "nt" else ctranslate2._ext.__file__)
 own.cublasCreate_v2(ctypes.byref(ctypes.c_void_p()))
 if hasattr(own, "cudnnCreateConvolutionDescriptor"):
     own.cudnnCreateConvolutionDescriptor(ctypes.byref(ctypes.c_void_p()))

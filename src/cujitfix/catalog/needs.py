@@ -32,6 +32,7 @@ from cujitfix.catalog.rows import (
     KNOWS_GPU,
     OLDEST,
     PINNED,
+    PLAIN_BIN,
     REACHES_GPU,
     SAME_AS_NVRTC,
     WITHIN_DRIVER,
@@ -203,8 +204,8 @@ NUMBA = (
         (NVVM, LIBDEVICE, CUDART), "numba.cuda", HOME,
         (routes.INTERPRETER, routes.FIRST_ROOT, routes.SYSTEM_TOOLKIT, routes.LIBRARY_PATH, routes.SYSTEM),
         (routes.CUDA_HOME, routes.CUDA_PATH, routes.DEFAULT_TOOLKIT),
-        Setting(("CUDA_HOME",), settle="numba.cuda.cuda_paths:get_cuda_paths"), (REACHES_GPU, WITHIN_DRIVER),
-        read=_numba_toolkit, decisive=(NVVM, LIBDEVICE),
+        Setting(("CUDA_HOME",), settle="numba.cuda.cuda_paths:get_cuda_paths"),
+        (REACHES_GPU, WITHIN_DRIVER, PLAIN_BIN), read=_numba_toolkit, decisive=(NVVM, LIBDEVICE),
     ),
 )  # fmt: skip
 
@@ -319,16 +320,18 @@ TINYGRAD = (
 
 def _ctranslate2_cudnn(need: Need, consumer: Consumer) -> Iterator[Need]:
     """Some builds bundle cuDNN's front library, which opens the others by name."""
-    bundled = names_in(os.path.join(consumer.site, "ctranslate2.libs")) + names_in(
-        os.path.join(consumer.site, "ctranslate2")
-    )
+    bundled = names_in(os.path.join(consumer.site, "ctranslate2.libs"))
+    # On Windows it is bundled even with builds that do not use it.
+    bundled += _binary(os.path.join(consumer.site, "ctranslate2", "ctranslate2.dll")).needed
     for front in [name for name in bundled if name.startswith(("libcudnn-", "cudnn64_"))][:1]:
         is_8 = ".so.8" in front or "64_8" in front
         yield need._replace(parts=("cudnn_ops_infer", "cudnn_cnn_infer")) if is_8 else need
 
 
+# On Windows it adds its toolkit's folder to the search for cuBLAS.
+_CTRANSLATE2_SEARCH = (routes.CUDA_PATH, *routes.LOADER) if host.NAME == "windows" else routes.LOADER
 CTRANSLATE2 = (
-    Need(("cublas",), "ctranslate2", search=routes.LOADER),
+    Need(("cublas",), "ctranslate2", search=_CTRANSLATE2_SEARCH),
     Need(("cudnn_ops", "cudnn_cnn"), "ctranslate2", search=routes.LOADER, read=_ctranslate2_cudnn, aborts=True),
 )
 

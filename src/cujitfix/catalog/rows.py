@@ -117,6 +117,7 @@ SAME_AS_NVRTC = "same-as-nvrtc"
 KNOWS_GPU = "knows-gpu"
 REACHES_GPU = "reaches-gpu"  # it knows the GPU, or an earlier one whose PTX will do
 WITHIN_DRIVER = "within-driver"  # the driver gets its PTX
+PLAIN_BIN = "plain-bin"  # on Windows it does not look in bin/x64, where CUDA 13's installer puts DLLs
 OLDEST = "oldest"  # the consumer may not understand a release much newer than itself
 
 

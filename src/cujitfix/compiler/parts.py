@@ -12,6 +12,7 @@ from cujitfix.inventory.model import Copy, Inventory
 from cujitfix.releases import Version
 from cujitfix.resolver.headers import headers_for
 from cujitfix.resolver.survey import Survey
+from cujitfix.system import host
 from cujitfix.system.common import names_in
 
 
@@ -68,7 +69,7 @@ class WithParts:
             folder = copy.header_folder
             if any(name.startswith(PARTS[copy.kind].companions) for name in names_in(folder)):
                 folders += [] if any(os.path.samefile(folder, other) for other in folders) else [folder]
-        return list(dict.fromkeys(folders))
+        return [host.compilers_path(folder) for folder in dict.fromkeys(folders)]
 
     def locate(self, part: str) -> str:
         """The path of a part that fits this toolchain, such as "ptxas" or "libdevice". For headers, their folder.

@@ -6,7 +6,17 @@ from cujitfix.catalog import routes
 from cujitfix.catalog.layouts import SHARED_WHEEL_FOLDER, is_home
 from cujitfix.catalog.packages import Package
 from cujitfix.catalog.parts import COMPAT, HEADERS, NVCC, NVVM, PARTS, RUNTIME
-from cujitfix.catalog.rows import FILE, KNOWS_GPU, OLDEST, REACHES_GPU, SAME_AS_NVRTC, WITHIN_DRIVER, Consumer, Need
+from cujitfix.catalog.rows import (
+    FILE,
+    KNOWS_GPU,
+    OLDEST,
+    PLAIN_BIN,
+    REACHES_GPU,
+    SAME_AS_NVRTC,
+    WITHIN_DRIVER,
+    Consumer,
+    Need,
+)
 from cujitfix.findings import WARNING, Finding
 from cujitfix.inventory.model import Copy, Inventory
 from cujitfix.records import Record
@@ -21,6 +31,7 @@ class _Trouble(Record):
     code: str
     what: str  # follows the consumer's name
     copy: Copy | None = None
+    blames_variable: bool = True
 
 
 def toolkit_of(inventory: Inventory, release: Version, nvrtc: Copy | None = None) -> dict[str, Copy]:
@@ -113,6 +124,8 @@ class Fit:
                 return _Trouble(code, f"does not find {part.title}")
             if copy.defect:
                 return _Trouble(code, f"gets {copy}, and that file {copy.defect}", copy)
+            if PLAIN_BIN in self.need.rules and os.path.basename(copy.folder) == "x64":
+                return _Trouble(code, f"does not look for {part.title} in {copy.folder}", blames_variable=False)
             in_wheel = (
                 root
                 and step == routes.FIRST_ROOT
@@ -170,7 +183,7 @@ def _harmless_mismatch(fit: Fit) -> tuple[Finding, ...]:
 def _supply(fit: Fit, inventory: Inventory, trouble: _Trouble) -> Supply:
     """`inventory` is as the user set it up."""
     consumer, need = fit.consumer, fit.need
-    what, variable = trouble.what, _users_variable(inventory, need)
+    what, variable = trouble.what, _users_variable(inventory, need) if trouble.blames_variable else None
     release, lacking = fit.choose()
 
     def unmet(fix: str = "", **facts: object) -> Finding:

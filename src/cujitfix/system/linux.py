@@ -214,6 +214,10 @@ def nameless_file() -> str:
     return path
 
 
+def compilers_path(path: str) -> str:
+    return path
+
+
 def for_compiler(option: str) -> bytes:
     return os.fsencode(option) if option.startswith("-I") else option.encode("utf-8", "surrogateescape")
 

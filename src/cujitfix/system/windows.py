@@ -144,13 +144,22 @@ def nameless_file() -> str:
     raise OSError("Windows has no path to a file without a name")
 
 
-def for_compiler(option: str) -> bytes:
+def compilers_path(path: str) -> str:
     """NVRTC opens files through the ANSI code page, which lacks most letters. A folder's short name has none such."""
+    head = path
+    while not head.isascii() and os.path.basename(head).isascii() and os.path.basename(head):
+        head = os.path.dirname(head)
+    if head.isascii():
+        return path
+    short = ctypes.create_unicode_buffer(_MAX_PATH)
+    _kernel32.GetShortPathNameW(head, short, _MAX_PATH)
+    return str(short.value or head) + path[len(head) :]
+
+
+def for_compiler(option: str) -> bytes:
     if not option.startswith("-I") or (folder := os.path.abspath(option[2:].strip())).isascii():
         return option.encode("utf-8", "surrogateescape")
-    short = ctypes.create_unicode_buffer(_MAX_PATH)
-    _kernel32.GetShortPathNameW(folder, short, _MAX_PATH)
-    return f"-I{short.value or folder}".encode("mbcs", "replace")
+    return f"-I{compilers_path(folder)}".encode("mbcs", "replace")
 
 
 def user_folder(purpose: str) -> str | None:
