@@ -98,6 +98,37 @@ def test_pe(changes, length):
         assert version is None or len(version) > 1
 
 
+@functools.cache
+def linked_dll():
+    """A whole DLL, and the stretch of it that holds its imports."""
+    data = (mock_driver("x86_64-w64-mingw32-gcc", ("nvcuda.dll", "nvml.dll")) / "nvcuda.dll").read_bytes()
+    length, offset = struct.unpack_from("<II", data, data.index(b".idata\0") + 16)
+    return data, range(offset, offset + length)
+
+
+def imports_of(data):
+    return pe.Dll(inputs._reader(data), len(data)).imports()
+
+
+def test_pe_imports_are_read_and_a_table_without_an_end_is_cut_short():
+    whole, table = linked_dll()
+    assert {"KERNEL32.dll", "msvcrt.dll"} <= set(imports_of(whole))
+    endless = (whole[table.start :][:20] * len(table))[: len(table)]
+    assert len(imports_of(whole[: table.start] + endless + whole[table.stop :])) == len(table) // 20
+    with pytest.raises(BinaryError, match="truncated"):
+        imports_of(whole[: table.start + 30])
+
+
+@given(edits, st.none() | st.integers(0, 100_000))
+def test_pe_imports(changes, length):
+    whole, table = linked_dll()
+    header = struct.unpack_from("<I", whole, 60)[0]
+    spots = [range(header, header + 24), range(header + 144, header + 152), range(header, 1024), table[:80], table]
+    with refused_or_read_quickly(BinaryError):
+        names = imports_of(mutated(whole, changes, spots)[:length])
+        assert len(names) <= 512 and all(len(name) <= 260 and "\0" not in name for name in names)
+
+
 @given(st.lists(st.binary(max_size=30) | st.sampled_from([b"/libnv", b"\0", b"/usr/lib"])))
 def test_loader_cache(pieces):
     cache = b"".join(pieces) + b"\0/opt/x/libnvrtc.so.12\0"

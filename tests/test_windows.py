@@ -5,10 +5,9 @@ import shutil
 
 import pytest
 
-from support import downloads
 from support.downloads import NUMPY, nvjitlink, nvrtc, pair
 from support.machine import link_or_copy, replace
-from support.wine import WindowsMachine, Wine, windows_path
+from support.wine import machine_under_wine, windows_path
 
 pytestmark = [pytest.mark.wine, pytest.mark.xdist_group("wine")]
 
@@ -19,20 +18,7 @@ import cujitfix
 tc = cujitfix.ensure_toolchain()
 show([str(tc.nvrtc.version), str(tc.nvjitlink.version), tc.nvrtc.origin, build(cujitfix, None if tc.driver else 80).arch])
 """
-
-
-@pytest.fixture(scope="session")
-def wine(tmp_path_factory):
-    wine = Wine(tmp_path_factory.mktemp("wine"))
-    yield wine
-    wine.stop()
-
-
-@pytest.fixture
-def windows(wine, tmp_path):
-    machine = WindowsMachine(wine, tmp_path)
-    yield machine
-    machine.tidy()
+windows = pytest.fixture(machine_under_wine)
 
 
 def test_the_builtins_case_with_a_toolkit_that_is_not_on_path(windows):
@@ -92,14 +78,14 @@ finally: winreg.DeleteValue(key, "CUDA_PATH")
     assert windows.value(registry + PINNED)[2] == "CUDA_PATH"
 
 
-def test_an_embedded_python(windows, wine):
+def test_an_embedded_python(windows):
     embedded = windows.folder / "python_embeded"
     embedded.mkdir()
-    for file in wine.base.glob("*.*"):
+    for file in windows.base.glob("*.*"):
         link_or_copy(file, embedded / file.name)
-    folders = [wine.base / "Lib", wine.base / "DLLs"]
+    folders = [windows.base / "Lib", windows.base / "DLLs"]
     (embedded / "python311._pth").write_text("\n".join([*map(windows_path, folders), r"..\env\Lib\site-packages"]))
-    shutil.copytree(wine.base / "Library/bin", embedded, copy_function=link_or_copy, dirs_exist_ok=True)
+    shutil.copytree(windows.base / "Library/bin", embedded, copy_function=link_or_copy, dirs_exist_ok=True)
     windows.install(*pair("12.9")).python = embedded / "python.exe"
     assert windows.value("assert sys.flags.isolated" + PINNED)[0] == "12.9.86"
     assert windows.cli("doctor").returncode == 0
@@ -116,12 +102,9 @@ def test_never_a_dll_from_the_current_folder_nor_a_truncated_one(windows):
 
 def test_fix_and_commands_for_powershell(windows):
     windows.install(nvrtc("13.1"), "pip", "nvidia-cuda-runtime==13.1.80")
-    (wheels := windows.folder / "wheel house").mkdir()
-    shutil.copy(downloads.wheel(nvjitlink("13.1"), windows=True), wheels)
     fixes = [finding["fix"] for finding in json.loads(windows.cli("doctor", "--json").stdout)["findings"]]
     assert fixes[0].endswith("python -m pip install 'nvidia-nvjitlink==13.1.*'")
-    done = windows.cli("fix", "--yes", "--wheels", windows_path(wheels))
-    assert done.returncode == 0, done.stdout + done.stderr
+    windows.fix([nvjitlink("13.1")])
     assert windows.value(PINNED)[:2] == ["13.1.80", "13.1.80"]
     script = """
         from cujitfix.system import host

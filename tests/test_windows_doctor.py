@@ -5,19 +5,10 @@ import json
 import pytest
 
 from support.downloads import NUMPY, pair
-from support.wine import WindowsMachine, Wine, windows_path
+from support.wine import machine_under_wine, windows_path
 
 pytestmark = [pytest.mark.wine, pytest.mark.xdist_group("wine")]
-
-
-@pytest.fixture
-def windows(tmp_path):
-    (tmp_path / "wine").mkdir()
-    wine = Wine(tmp_path / "wine")
-    machine = WindowsMachine(wine, tmp_path)
-    yield machine
-    machine.tidy()
-    wine.stop()
+windows = pytest.fixture(machine_under_wine)
 
 
 def test_a_job_runs_bare_and_cured_in_the_python_that_is_named(windows, tmp_path):

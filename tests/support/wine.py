@@ -1,13 +1,22 @@
 """A real Windows CPython under Wine, with an environment, a Wine prefix and a mock driver for the tests to fill."""
 
+import hashlib
 import json
 import os
 import shutil
 import subprocess
 import textwrap
 
+import pytest
+
 from support import downloads
 from support.machine import PRELUDE, ROOT, link_or_copy, merge, mock_driver
+
+_WINE = pytest.StashKey()
+# Wine shows the files of the Linux machine, and CuPy looks for a toolkit there even on Windows.
+_HIDE_LINUX_TOOLKIT = (
+    'import os; os.path.exists = lambda path, exists=os.path.exists: path != "/usr/local/cuda" and exists(path)'
+)
 
 
 def windows_path(path):
@@ -22,6 +31,19 @@ def _python():
         shutil.copytree(prefix, folder, ignore=skipped, copy_function=link_or_copy, dirs_exist_ok=True)
 
     return downloads.once("windows/python", build)
+
+
+def built_with_mingw(name, source, *libraries):
+    """A DLL or an extension module, linked straight to these DLLs."""
+
+    def build(folder):
+        python = _python()
+        command = ["x86_64-w64-mingw32-gcc", "-shared", "-s", "-DMS_WIN64", f"-I{python / 'include'}"]
+        inputs = ["-xc", "-", "-xnone", python / "python311.dll", *libraries]
+        downloads.check(*command, "-o", folder / name, *inputs, input=source)
+
+    digest = hashlib.sha256(repr((source, libraries)).encode()).hexdigest()[:12]
+    return downloads.once(f"windows/built/{name}-{digest}", build) / name
 
 
 class Wine:
@@ -53,7 +75,7 @@ class Wine:
 
 class WindowsMachine:
     def __init__(self, wine, folder):
-        self.folder = folder / "Zoë's 中文 files"
+        self.base, self.folder = wine.base, folder / "Zoë's 中文 files"
         self.prefix, self.cwd = self.folder / "env", self.folder / "cwd"
         self.drive, self.site = wine.prefix / "drive_c", self.prefix / "Lib" / "site-packages"
         self.variables = wine.variables | {"CUJITFIX_HOME": windows_path(self.folder / "home")}
@@ -62,6 +84,7 @@ class WindowsMachine:
         assert self.execute("-m", "venv", "--without-pip", windows_path(self.prefix)).returncode == 0
         self.python = self.prefix / "Scripts" / "python.exe"
         shutil.copytree(ROOT / "src", self.site, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True)
+        (self.site / "no-linux-toolkit.pth").write_text(_HIDE_LINUX_TOOLKIT)
         self.install("packaging", "filelock", "cuda-pathfinder")
 
     def install(self, *requirements):
@@ -69,11 +92,28 @@ class WindowsMachine:
             merge(downloads.unpacked(requirement, windows=True), self.site)
         return self
 
+    def lend(self, *requirements):
+        """Large Python packages stay in the download cache, where their bytecode lasts and their names are in ASCII."""
+        folders = [windows_path(downloads.unpacked(requirement, windows=True)) for requirement in requirements]
+        self.variables["PYTHONPATH"] = ";".join(folders)
+        return self
+
     def toolkit(self, folder, *requirements):
         folder.mkdir(parents=True, exist_ok=True)
         for requirement in requirements:
             for library in downloads.unpacked(requirement, windows=True).rglob("*.dll"):
                 link_or_copy(library, folder / library.name)
+
+    def wheelhouse(self, *requirements):
+        (folder := self.folder / "wheel house").mkdir(exist_ok=True)
+        for requirement in requirements:
+            wheel = downloads.wheel(requirement, windows=True)
+            link_or_copy(wheel, folder / wheel.name)
+        return windows_path(folder)
+
+    def fix(self, wheels, *arguments):
+        done = self.install("pip").cli("fix", "--yes", "--wheels", self.wheelhouse(*wheels), *arguments)
+        assert done.returncode == 0, done.stdout + done.stderr
 
     def driver(self, version, gpus):
         self.variables |= {"MOCK_CUDA": str(version), "MOCK_GPUS": str(gpus)}
@@ -106,3 +146,13 @@ class WindowsMachine:
 
     def cli(self, *arguments, **options):
         return self.execute("-m", "cujitfix", *arguments, **options)
+
+
+def machine_under_wine(pytestconfig, tmp_path_factory, tmp_path):
+    """Each test file makes its fixture of this, and all share one prefix."""
+    if _WINE not in pytestconfig.stash:
+        pytestconfig.stash[_WINE] = Wine(tmp_path_factory.mktemp("wine"))
+        pytestconfig.add_cleanup(pytestconfig.stash[_WINE].stop)
+    machine = WindowsMachine(pytestconfig.stash[_WINE], tmp_path)
+    yield machine
+    machine.tidy()
