@@ -190,6 +190,16 @@ def test_a_library_that_is_installed_is_never_to_be_installed(machine):
     assert finding["facts"]["command"] == "cujitfix fix --add libcudart.so.12"
 
 
+def test_a_plain_library_that_is_named_as_a_module_is_no_failure(machine):
+    machine.install(HEADERS_12_9[0]).pretend("vision", "1", files={"vision/__init__.py": ""})
+    (machine.site / "vision-1.dist-info/RECORD").write_text("vision/_C.so,,\n")
+    link = ["-Wl,--no-as-needed", machine.find("libcudart.so.12")]
+    downloads.check("gcc", "-shared", "-xc", os.devnull, "-xnone", *link, "-o", machine.site / "vision/_C.so")
+    vision = package(machine.doctor(LD_LIBRARY_PATH=link[1].parent), "vision")
+    assert (vision["outcome"], vision["reached"]) == ("not-tested", "import")
+    assert package(machine.doctor(), "vision")["outcome"] == "needs-cujitfix"
+
+
 def test_jobs_run_side_by_side(machine):
     meet = "import os, time\nopen({!r}, 'w')\nwhile not os.path.exists({!r}): time.sleep(0.01)\nraise ModuleNotFoundError('met')"
     with_torch(machine, meet.format("a", "b"))

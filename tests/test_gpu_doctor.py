@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from cujitfix.catalog import jobs
-from cujitfix.doctor.trials import script_of
+from cujitfix.doctor.trials import script_of, trials_of
 
 ROOT = Path(__file__).parent.parent
 pytestmark = pytest.mark.gpu
@@ -55,7 +55,8 @@ def test_it_takes_little_longer_than_the_slowest_job(timed, report, tmp_path):
     if len(os.sched_getaffinity(0)) <= len(report["packages"]) or len(report["packages"]) < 2:
         pytest.skip("it takes some packages, and a processor for each")
     alone = {}
-    for name, job in jobs_that_run(report).items():
+    tested = [entry["name"] for entry in report["packages"] if entry["reached"] and not entry["code"]]
+    for name, job in [(trial.name, trial.job) for trial in trials_of(report) if trial.name in tested]:
         (folder := tmp_path / name).mkdir()
         names = f"ARCH = {report['gpus'][0]['arch'][3:]}; FOLDER = {str(folder)!r}; KERNEL = {jobs.KERNEL!r}"
         helpers = "HAS = {'driver', 'nvrtc'}; tell = expect = lambda *a, **k: None"
@@ -65,6 +66,7 @@ def test_it_takes_little_longer_than_the_slowest_job(timed, report, tmp_path):
     runs = [timed("-m", "cujitfix", "doctor") for _ in range(2)]
     together = statistics.mean(seconds for seconds, _ in runs)
     print(f"{runs[0][1]}doctor {together:.2f} s; each job alone {alone}")
+    print("side by side", {entry["name"]: entry["seconds"] for entry in report["packages"]})
     assert together <= 1.5 * max(alone.values())
 
 

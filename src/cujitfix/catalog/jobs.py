@@ -384,7 +384,19 @@ JOBS = {
 ROWS_WITHOUT_JOB = ("cuda-library",)
 
 
+# A plain library may be named as a module is, as torchvision's _C.so is. Python has loaded it by the time it says so.
+_IMPORT_EACH = """
+import importlib
+for name in {modules!r}:
+    try:
+        importlib.import_module(name)
+    except ImportError as error:
+        if "module export function" not in str(error):
+            raise
+"""
+
+
 def import_job(modules: list[str]) -> Job:
     """For a package with no row."""
-    source = f"import importlib\nfor name in {modules!r}:\n    importlib.import_module(name)" if modules else ""
+    source = _IMPORT_EACH.format(modules=modules) if modules else ""
     return Job(modules[0] if modules else "", source, why_not_run="cujitfix knows no job for it")

@@ -1,5 +1,6 @@
 """The parent's side of an examination: runs the probe and the packages' jobs, and gathers what they tell."""
 
+import functools
 import os
 import sys
 import threading
@@ -10,6 +11,7 @@ from typing import Any
 from cujitfix.diagnosis.explanation import explain
 from cujitfix.doctor import DEFAULT_SECONDS, FAILS, OWN_STEPS, verdict
 from cujitfix.doctor.children import Child
+from cujitfix.doctor.failures import may_be_cured
 from cujitfix.doctor.lending import python_command
 from cujitfix.doctor.outcomes import judge
 from cujitfix.doctor.prescriptions import prescribe
@@ -39,7 +41,8 @@ def _run_children(
             news.clear()
             ended = probe.has_ended()
             if trials is None and options["prove"] and (report := probe.last("report")):
-                trials = Trials(report, not probe.last("no_gpu"), environment, seconds, news)
+                no_gpu = probe.last("no_gpu")
+                trials = Trials(report, not no_gpu, functools.partial(may_be_cured, no_gpu=no_gpu), seconds, news)
             unfinished = trials.advance(gpu_is_free=ended) if trials else []
             if ended and not unfinished:
                 if retried or not is_busy(str(probe.last("findings"))):

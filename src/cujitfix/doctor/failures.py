@@ -129,3 +129,10 @@ def read_attempt(attempt: Attempt, no_gpu: str) -> Result:
     if isinstance(blame, str):
         return result._replace(untested=blame)
     return result._replace(finding=blame._replace(facts={**blame.facts, "consumer": attempt.trial.name, "said": said}))
+
+
+def may_be_cured(attempt: Attempt, no_gpu: str) -> bool:
+    """Whether a bare run's failure is worth a run under cujitfix, which doubles the wait."""
+    finding = read_attempt(attempt, no_gpu).finding
+    hung = attempt.child is None or attempt.child.status is None
+    return bool(finding and finding.severity == ERROR and not hung)

@@ -46,6 +46,7 @@ def package_rows(report: dict[str, Any]) -> Iterator[Row]:
         if package["outcome"] == FAILS:  # the row has named it already
             names = f"{package['name']} {package['version']} will fail: ", f"{package['name']} fails: "
             text = _PLACE.sub("", text.removeprefix(names[0]).removeprefix(names[1]))
+            text = re.sub(rf"^{re.escape(package['name'])}( {re.escape(package['version'])})? ", "It ", text)
         if package["said"] and package["said"] not in text:
             text += f"\n{'It' if package['outcome'] == FAILS else 'Without cujitfix it'} says: {package['said']}"
         yield Row(f"{package['name']} {package['version']}".strip(), state, text, tone)

@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from cujitfix.catalog import jobs
@@ -84,10 +85,15 @@ class Trials:
     """The jobs of one examination. Call `advance` whenever there is news, and `close` at the end."""
 
     def __init__(
-        self, report: dict[str, Any], on_gpu: bool, environment: dict[str, str], seconds: float, news: threading.Event
+        self,
+        report: dict[str, Any],
+        on_gpu: bool,
+        may_be_cured: Callable[[Attempt], bool],
+        seconds: float,
+        news: threading.Event,
     ) -> None:
         self.all = trials_of(report)
-        self._report, self._on_gpu, self._environment = report, on_gpu, environment
+        self._report, self._on_gpu, self._may_be_cured = report, on_gpu, may_be_cured
         self._seconds, self._news, self._room = seconds, news, _room()
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._running: list[Attempt] = []
@@ -117,7 +123,7 @@ class Trials:
             "HAS": {name for name, found in here.items() if found},
         }
         options = {"script": script, "names": names, "mark": MARK, "numbers": jobs.NUMBERS, "seconds": self._seconds}
-        environment = self._environment | dict(job.variables)
+        environment = os.environ | dict(job.variables)
         environment |= dict.fromkeys((*job.folders, "CUDA_CACHE_PATH", "TMPDIR", "TEMP", "TMP"), folder)
         environment |= {"CUJITFIX_DISABLE": str(int(not attempt.cured)), "CUJITFIX_STRICT": "0", "CUJITFIX_DEBUG": "0"}
         code = f"import runpy; runpy.run_path({_RUNNER!a})['main']({options!a})"
@@ -127,11 +133,9 @@ class Trials:
     def _follow_up(self, attempt: Attempt) -> None:
         if attempt.passed:
             return
-        hung = attempt.child is None or attempt.child.status is None
-        incurable = hung or attempt.text.startswith(ModuleNotFoundError.__name__)
         if self._on_gpu and is_busy(attempt.text) and not attempt.alone:
             self._add(Attempt(attempt.trial, attempt.cured, alone=True))
-        elif True not in attempt.trial.attempts and not incurable:
+        elif True not in attempt.trial.attempts and self._may_be_cured(attempt):
             self._add(Attempt(attempt.trial, cured=True))
 
     def advance(self, gpu_is_free: bool) -> list[str]:
