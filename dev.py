@@ -1,7 +1,7 @@
 """Sets up and runs the demonstration or the tests. Needs only Python, and a C compiler for the tests.
 
 python3 dev.py demo
-python3 dev.py test [PYTEST ARGUMENTS]
+python3 dev.py test [--large] [PYTEST ARGUMENTS]    --large runs only the tests of packages of many gigabytes
 """
 
 import ctypes
@@ -57,7 +57,9 @@ def test(arguments):
     run(python, "-m", "ruff", "format", "--check")
     for platform in ("linux", "win32"):
         run(python, "-m", "mypy", "--platform", platform)
-    marks = ["-m", " and ".join(f"not {mark}" for mark in left_out)] if left_out else []
+    tier = "large" if "--large" in arguments else "not large"
+    arguments = [word for word in arguments if word != "--large"]
+    marks = ["-m", " and ".join([tier, *(f"not {mark}" for mark in left_out)])]
     try:
         run(python, "-m", "pytest", "-q", "-n", min(os.cpu_count() or 1, 8), *marks, *arguments)
     finally:

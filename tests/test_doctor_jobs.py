@@ -15,7 +15,7 @@ from support import downloads
 from support.downloads import CUPY_13, CUPY_14, HEADERS_12_9, NUMPY, nvrtc, pair
 from support.machine import codes, merge, mock_driver
 
-FOR_FEATURES = "cujitfix fix --add cublas --add cufft --add curand --add cusparse --add cusolver"
+FOR_FEATURES = "cujitfix fix --add cublas,cufft,curand,cusparse,cusolver"
 
 
 def package(report, name):

@@ -59,6 +59,8 @@ def prepare(root):
         for top in ("usr/local", "usr/lib", "usr/lib64", "usr/bin", "opt"):
             if layers := [str(layer / top) for layer in (root, hiding) if (layer / top).exists()]:
                 _mount("overlay", f"/{top}", "overlay", options=f"lowerdir={':'.join(layers)}:/{top}")
+        if (root / "sys/module").exists():
+            _mount(root / "sys/module", "/sys/module", flags=_BIND)
         for toolkit in toolkits:  # so that a file is the same file under both of its paths
             _mount(toolkit, "/" / toolkit.relative_to(root), flags=_BIND)
 

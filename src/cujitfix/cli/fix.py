@@ -131,7 +131,7 @@ def run(arguments: argparse.Namespace) -> int:
         return _list(arguments.shared)
     if arguments.clear:
         return _clear(arguments.clear == "all", arguments.shared)
-    added = [addition(what) for what in arguments.add]
+    added = [addition(what) for listed in arguments.add for what in listed.split(",")]
     wishes = {"headers": arguments.headers, "add": added, "shared": arguments.shared}
     done: list[str] = []
     for _ in range(_MAX_ROUNDS):

@@ -46,9 +46,9 @@ def _merged(findings: list[Finding]) -> Iterator[Finding]:
                 first.fix,
             )
         else:
-            options = " ".join(option for finding in alike for option in re.findall(r"--add [\w.-]+", finding.fix))
+            added = ",".join(name for finding in alike for name in re.findall(r"--add ([\w.-]+)", finding.fix))
             summary = f"For {features}, {first.facts['consumer']} needs {files}, which are not on this machine."
-            fix = f"Run `cujitfix fix {options}`, or add only those that you need."
+            fix = f"Run `cujitfix fix --add {added}`, or add only those that you need."
         yield first._replace(summary=summary, fix=fix, facts={**first.facts, key: features})
 
 
