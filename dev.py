@@ -4,11 +4,11 @@ python3 dev.py demo
 python3 dev.py test [--large] [PYTEST ARGUMENTS]    --large runs only the tests of packages of many gigabytes
 """
 
-import ctypes
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import venv
 from pathlib import Path
 
@@ -31,18 +31,23 @@ def environment(name, *requirements):
     return python
 
 
-def driver_major():
-    try:
-        driver, version = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1"), ctypes.c_int()
-    except OSError:
-        return None
-    return None if driver.cuDriverGetVersion(ctypes.byref(version)) else version.value // 1000
-
-
 def demo():
-    major = 12 if driver_major() == 12 else 13
-    python = environment(".venv-demo", "-e", f".[cu{major}]", f"cuda-bindings=={major}.*")
-    run(python, "examples/first_kernel.py")
+    """A real mistake: pip lets NVRTC and nvJitLink drift apart, and the older linker cannot read the newer code."""
+    broken = ["cuda-bindings==12.9.*", "nvidia-cuda-nvrtc-cu12==12.8.*", "nvidia-nvjitlink-cu12==12.4.*"]
+    python = environment(".venv-demo", "-e", ".", *broken)
+    program = ["python", "examples/knows_nothing.py"]
+    with tempfile.TemporaryDirectory() as store:  # so that each run starts broken, and your own store is left alone
+        path = f"{python.parent}{os.pathsep}{os.environ.get('PATH', '')}"
+        variables = os.environ | {"PATH": path, "CUJITFIX_HOME": store, "PIP_QUIET": "2"}
+
+        def step(title, *command):
+            print(f"\n=== {title}\n$ {' '.join(command)}", flush=True)
+            return subprocess.call([shutil.which(command[0], path=path), *command[1:]], cwd=ROOT, env=variables)
+
+        if not step("1. The program fails", *program):
+            sys.exit("It was meant to fail here.")
+        step("2. cujitfix gets what is missing, and changes no package", "cujitfix", "fix", "--yes")
+        sys.exit(step("3. The same program, under cujitfix", "cujitfix", "run", "--", *program))
 
 
 def test(arguments):

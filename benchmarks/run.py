@@ -36,13 +36,13 @@ def set_up():
     return next(PREFIX.glob("lib/*/site-packages"))
 
 
-def process(script, prepare=None, **variables):
+def process(script, prepare=None, python=PYTHON, **variables):
     """A function that times one whole process, and gives its seconds and its peak memory in MB."""
 
     def measure():
         undo = prepare() if prepare else None
         start = time.perf_counter()
-        pid = os.posix_spawn(PYTHON, [PYTHON, "-c", script], os.environ | variables)
+        pid = os.posix_spawn(python, [python, "-c", script], os.environ | variables)
         _, status, usage = os.wait4(pid, 0)
         seconds = time.perf_counter() - start
         if undo:
