@@ -42,10 +42,20 @@ def main(rounds):
     print("| Measure | cujitfix | The other | Ratio | Target |\n|---|---|---|---|---|")
     try:
         compare("`import cujitfix`, against loading by hand", ours, timed(by_hand), "1.2", rounds)
-        compare("The same, after common imports", timed(COMMON + "import cujitfix"), timed(COMMON + by_hand), "", rounds)
+        compare(
+            "The same, after common imports", timed(COMMON + "import cujitfix"), timed(COMMON + by_hand), "", rounds
+        )
         compare("`import cujitfix`, against cuda-pathfinder", ours, timed(PATHFINDER), "", rounds)
-        compare("An empty Python with the hook, against without", timed("pass", with_hook), timed("pass"), "1.05", rounds)
-        compare("`import torch` under the hook, against bare", timed("import torch", with_hook), timed("import torch"), "1.02", rounds)
+        compare(
+            "An empty Python with the hook, against without", timed("pass", with_hook), timed("pass"), "1.05", rounds
+        )
+        compare(
+            "`import torch` under the hook, against bare",
+            timed("import torch", with_hook),
+            timed("import torch"),
+            "1.02",
+            rounds,
+        )
     finally:
         off.rename(hook)
         subprocess.run([sys.executable, "-m", "cujitfix", "hook", "remove"], capture_output=True)

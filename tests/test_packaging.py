@@ -126,7 +126,9 @@ def test_the_demo_command_works_in_a_clean_copy(tmp_path):
         input=subprocess.check_output(["tar", "-c", *tracked.splitlines()], cwd=ROOT),
         check=True,
     )
-    done = subprocess.run([sys.executable, tmp_path / "dev.py", "demo"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    done = subprocess.run(
+        [sys.executable, tmp_path / "dev.py", "demo"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
     bare, _, cured = done.stdout.partition("=== 3.")
     assert done.returncode == 0 and "may need newer version of nvJitLink" in bare and "It works" in cured, done.stdout
 

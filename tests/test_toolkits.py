@@ -62,7 +62,7 @@ def homes(machine):
 def test_cupy_13_with_nothing_but_a_driver(machine, wheelhouse):
     machine.install(*CUPY_13, *pair("12.9"), "pip").driver("12.9", 89)
     failed = machine.run("import cujitfix" + CUPY).stderr
-    assert "cannot open source file" in failed and "`cujitfix fix`" in failed.partition("cujitfix explains")[2]
+    assert "Please specify `CUDA_PATH`" in failed and "`cujitfix fix`" in failed.partition("cujitfix explains")[2]
     assert codes(machine.doctor()) == ["header-not-found"]
     plan = machine.cli("fix", "--dry-run").stdout
     assert "nvidia-cuda-runtime-cu12==12.9.* (about 3 MB)" in plan and "MB are free" in plan

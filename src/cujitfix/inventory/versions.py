@@ -15,11 +15,21 @@ _SMALLEST_REAL_COMPILER = 1 << 20
 NVIDIA_FOLDER = f"{os.sep}nvidia{os.sep}"
 
 
-def _is_from(wheel: Distribution, path: str) -> bool:
-    """Whether the file has the size that this wheel's record gives."""
-    name = os.path.relpath(path, wheel.site).replace(os.sep, "/")
-    row = f"\n{read_text(wheel.metadata, 'RECORD')}".partition(f"\n{name},")[2].partition("\n")[0]
-    return [row.rpartition(",")[2].strip()] == list(map(str, stamp_of(path)[2:3]))
+def _owners(wheels: list[Distribution], path: str) -> list[Distribution]:
+    """Those whose record fits the file. Its size mostly tells, and else its checksum does."""
+    name = os.path.relpath(path, wheels[0].site).replace(os.sep, "/")
+    rows = {
+        wheel: f"\n{read_text(wheel.metadata, 'RECORD')}".partition(f"\n{name},")[2].partition("\n")[0].strip()
+        for wheel in wheels
+    }
+    size = "".join(map(str, stamp_of(path)[2:3]))
+    owners = [wheel for wheel, row in rows.items() if size and row.endswith(f",{size}")]
+    if len(owners) > 1:
+        from cujitfix.store.checking import digest_of
+
+        checksum = digest_of(path)
+        owners = [wheel for wheel in owners if checksum in rows[wheel]]
+    return owners
 
 
 def wheels_of(part: Part, path: str, beside: Sequence[Distribution]) -> dict[int, Version]:
@@ -28,7 +38,7 @@ def wheels_of(part: Part, path: str, beside: Sequence[Distribution]) -> dict[int
     majors = {part.wheel(major): major for major in reversed(MAJORS)}
     wheels = [wheel for wheel in beside if wheel.name in majors and ("-cu1" in wheel.name) != in_shared_folder]
     if len(wheels) > 1:  # wheels of different majors can overwrite each other's files
-        wheels = [wheel for wheel in wheels if _is_from(wheel, path)] or wheels
+        wheels = _owners(wheels, path) or wheels
     found = {}
     for wheel in wheels:
         if version := Version.parse(wheel.version.partition(".post")[0]):

@@ -10,6 +10,7 @@ from cujitfix.catalog.architectures import FORWARD_COMPATIBLE
 from cujitfix.catalog.parts import COMPAT
 from cujitfix.inventory.driver import circumstances, companions_of
 from cujitfix.inventory.model import Gpu, Inventory
+from cujitfix.system.common import stamp_of
 
 _SECONDS = 120
 _CRASHED = -1
@@ -31,7 +32,9 @@ def may_support(gpus: Sequence[Gpu]) -> bool:
 
 def untried(inventory: Inventory) -> list[str]:
     """The copies on the disk that have not been tried with this driver and these GPUs."""
-    paths = [copy.path for copy in inventory.of(COMPAT)]
+    driver = inventory.driver
+    in_use = [driver.path] if driver and driver.path and driver.origin == "compat" else []
+    paths = in_use + [copy.path for copy in inventory.of(COMPAT) if copy.stamp not in map(stamp_of, in_use)]
     trials = inventory.holdings.drivers
     return [path for path in paths if not any(circumstances(path).items() <= trial.items() for trial in trials)]
 

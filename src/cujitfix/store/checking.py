@@ -17,7 +17,7 @@ _LOAD = "import ctypes, sys; ctypes.CDLL(sys.argv[1])"
 _CHUNK = 1 << 20
 
 
-def _digest(path: str) -> str:
+def digest_of(path: str) -> str:
     digest = hashlib.sha256()
     with open(path, "rb") as file:
         while chunk := file.read(_CHUNK):
@@ -32,7 +32,7 @@ def altered_file(folder: str, since_ns: int = 0) -> str | None:
             if len(row) == 3 and row[0].startswith("nvidia/") and row[1].startswith("sha256="):
                 path = os.path.join(folder, row[0])
                 try:
-                    if os.stat(path).st_mtime_ns > since_ns and _digest(path) != row[1].removeprefix("sha256="):
+                    if os.stat(path).st_mtime_ns > since_ns and digest_of(path) != row[1].removeprefix("sha256="):
                         return row[0]
                 except OSError:
                     return row[0]
