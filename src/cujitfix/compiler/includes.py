@@ -242,11 +242,14 @@ class _Scan:
         self.take(directives, folder)
 
     def finish(self) -> Manifest:
+        searched: set[str] = set()
         while True:
             while self.wanted:
                 folder, name, quoted = self.wanted.pop()
                 self.quoted.update([name] if quoted else [])
-                for base in (folder, *self.search):
+                bases = (folder,) if name in searched else (folder, *self.search)
+                searched.add(name)
+                for base in bases:
                     self.look(base, name)
                     if "." not in name:  # NVRTC then tries this suffix too
                         self.look(base, name + ".stdh")
