@@ -1,0 +1,118 @@
+"""Runs in a child: users of NVRTC and nvJitLink, each of which builds code for the GPU and tells what it got.
+
+Arguments: the GPU's architecture, the driver's CUDA major, and steps such as `import:cupy` or `use:cupy`.
+"""
+
+import ctypes
+import importlib
+import json
+import os
+import sys
+
+ARCH, DRIVER_MAJOR = map(int, sys.argv[1:3])
+KERNEL = b'extern "C" __global__ void k(float *x) { x[0] = 1; }'
+PTX = b".version 7.0\n.target sm_%d\n.address_size 64\n.visible .entry k() { ret; }\n\0" % min(ARCH, 75)
+INPUT_PTX, INPUT_LTOIR = 2, 3
+MODULES = {"cupy": "cupy.cuda.compiler", "cuda-bindings": "cuda.bindings.nvrtc"}
+
+
+def check(status):
+    if status:
+        raise RuntimeError(f"status {status}")
+
+
+def options(*words):
+    return len(words), (ctypes.c_char_p * len(words))(f"-arch=sm_{ARCH}".encode(), *words[1:])
+
+
+def linker_release(function):
+    """Of the library that holds this function."""
+    info = (ctypes.c_char_p * 4)()
+    ctypes.CDLL(None).dladdr(function, info)
+    library = ctypes.CDLL(os.fsdecode(info[0]), os.RTLD_NOLOAD)
+    names = [(major, minor) for major in (12, 13) for minor in range(20)]
+    return max(name for name in names if hasattr(library, "__nvJitLinkCreate_{}_{}".format(*name)))
+
+
+def build(find, compiles, links):
+    """`find` gives a function by its name."""
+    got, code, kind = {}, PTX, INPUT_PTX
+    if compiles:
+        major, minor, program, size = ctypes.c_int(), ctypes.c_int(), ctypes.c_void_p(), ctypes.c_size_t()
+        check(find("nvrtcVersion")(ctypes.byref(major), ctypes.byref(minor)))
+        got["nvrtc"] = major.value, minor.value
+        check(find("nvrtcCreateProgram")(ctypes.byref(program), KERNEL, b"k.cu", 0, None, None))
+        check(find("nvrtcCompileProgram")(program, *options("arch", *[b"-dlto"] * links)))
+        if links:
+            check(find("nvrtcGetLTOIRSize")(program, ctypes.byref(size)))
+            code, kind = ctypes.create_string_buffer(size.value), INPUT_LTOIR
+            check(find("nvrtcGetLTOIR")(program, code))
+    if links:
+        handle = ctypes.c_void_p()
+        got["nvjitlink"] = linker_release(find("nvJitLinkCreate"))
+        check(find("nvJitLinkCreate")(ctypes.byref(handle), *options("arch", *[b"-lto"] * compiles)))
+        check(find("nvJitLinkAddData")(handle, kind, code, ctypes.c_size_t(len(code)), b"k"))
+        check(find("nvJitLinkComplete")(handle))
+    return got
+
+
+def carrier(name):
+    extension = importlib.import_module(name).extension
+
+    def find(call):
+        return ctypes.CFUNCTYPE(ctypes.c_int)(ctypes.c_void_p.in_dll(extension, f"own_{call}").value)
+
+    return build(find, hasattr(extension, "own_nvrtcVersion"), hasattr(extension, "own_nvJitLinkCreate"))
+
+
+def by_name(soname):
+    library = ctypes.CDLL(soname)
+    if soname.startswith("libnvrtc"):
+        return build(library.__getitem__, True, False)
+    return build(lambda call: library[f"__{call}_{soname[-2:]}_0"], False, True)
+
+
+def cupy():
+    from cupy.cuda import compiler
+
+    # For a GPU that its NVRTC is too old for, CuPy makes PTX.
+    compiler._preprocess("", (), str(min(ARCH, int(compiler._get_max_compute_capability()))), "nvrtc")
+    return {"nvrtc": compiler._get_nvrtc_version()}
+
+
+def bindings():
+    from cuda.bindings import nvjitlink, nvrtc
+
+    program = nvrtc.nvrtcCreateProgram(KERNEL, b"k.cu", 0, [], [])[1]
+    check(nvrtc.nvrtcCompileProgram(program, 2, [b"-arch=sm_%d" % ARCH, b"-dlto"])[0])
+    code = b" " * nvrtc.nvrtcGetLTOIRSize(program)[1]
+    nvrtc.nvrtcGetLTOIR(program, code)
+    handle = nvjitlink.create(2, [f"-arch=sm_{ARCH}", "-lto"])
+    nvjitlink.add_data(handle, nvjitlink.InputType.LTOIR, code, len(code), "k")
+    nvjitlink.complete(handle)
+    return {"nvrtc": nvrtc.nvrtcVersion()[1:], "nvjitlink": nvjitlink.version()}
+
+
+def cusparse():
+    library = ctypes.CDLL(os.environ["CUSPARSE"])
+    return {"nvjitlink": linker_release(library["__nvJitLinkCreate_12_0"])}
+
+
+def use(name):
+    if name.startswith("lib"):
+        got = by_name(name)
+    else:
+        known = {"cupy": cupy, "cuda-bindings": bindings, "cusparse": cusparse}
+        got = known[name]() if name in known else carrier(name)
+    if any(major > DRIVER_MAJOR for major, _ in got.values()):
+        raise RuntimeError(f"the driver cannot load code from {got}")
+    return {kind: "{}.{}".format(*release) for kind, release in got.items()}
+
+
+for step in sys.argv[3:]:
+    action, _, name = step.partition(":")
+    try:
+        result = use(name) if action == "use" else importlib.import_module(MODULES.get(name, name)) and {}
+    except Exception as error:
+        result = {"error": repr(error)[:300]}
+    print("=>" + json.dumps([step, result]), flush=True)
