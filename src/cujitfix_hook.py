@@ -52,6 +52,11 @@ def _activate() -> None:
         _Finder.waiting = False
 
 
+def _leave_traceback(error: BaseException) -> None:
+    """Takes out the frame that caught it, as if we were not here."""
+    error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+
+
 class _StandIn:
     """A loader that lets cujitfix go first, and then gives way to the real one."""
 
@@ -83,6 +88,9 @@ class _StandIn:
             module.__loader__ = module.__spec__.loader = self._loader
         try:
             self._loader.exec_module(module)
+        except BaseException as error:
+            _leave_traceback(error)
+            raise
         finally:
             if self._afterwards:
                 self._afterwards()
@@ -96,11 +104,13 @@ def _is_being_imported(name: str) -> bool:
     return frame is not None and name not in sys.modules
 
 
+_asking: set[str] = set()  # the names that the other finders are being asked about, since some of them ask back
+
+
 class _Finder:
     # It never leaves sys.meta_path: another thread may be walking that list.
     waiting = True
     unchecked = True  # for additions, which matter only once native code can open a library
-    asking = ""  # the name that it is asking the other finders about, some of which ask back
 
     @classmethod
     def find_spec(cls, name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None) -> "Any":
@@ -108,10 +118,10 @@ class _Finder:
         top = name.partition(".")[0]
         starts = cls.waiting and (name in CONSUMER_MODULES or top in CONSUMER_MODULES or "madrona" in top)
         starts = starts or (name == "ctypes" and cls.waiting and cls.unchecked and _has_additions())
-        if name == cls.asking or not (starts or name in listeners) or not _is_being_imported(name):
+        if name in _asking or not (starts or name in listeners) or not _is_being_imported(name):
             return None
         finders: list[Any] = list(sys.meta_path)
-        outer, cls.asking = cls.asking, name
+        _asking.add(name)
         try:
             for finder in finders[finders.index(cls) + 1 :] if cls in finders else ():
                 spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
@@ -121,7 +131,7 @@ class _Finder:
                     return spec
             return None
         finally:
-            cls.asking = outer
+            _asking.discard(name)
 
 
 def _create_dynamic(spec: "Any", *more: "Any") -> "Any":
@@ -130,16 +140,17 @@ def _create_dynamic(spec: "Any", *more: "Any") -> "Any":
         _activate()
     try:
         return _pythons_create_dynamic(spec, *more)
-    except ImportError as error:
-        if is_about_cuda := any(word in str(error) for word in _ABOUT_CUDA):
+    except BaseException as error:
+        if is_about_cuda := isinstance(error, ImportError) and any(word in str(error) for word in _ABOUT_CUDA):
             _activate()
         if not (is_about_cuda and serve_extension and serve_extension(spec.name, spec.origin)):
-            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next  # as if we were not here
+            _leave_traceback(error)
             raise
     return _pythons_create_dynamic(spec, *more)
 
 
-sys.meta_path.insert(0, _Finder)
-_pythons_create_dynamic, _imp.create_dynamic = _imp.create_dynamic, _create_dynamic
+if "_pythons_create_dynamic" not in globals():  # a reload finds both in place
+    sys.meta_path.insert(0, _Finder)
+    _pythons_create_dynamic, _imp.create_dynamic = _imp.create_dynamic, _create_dynamic
 if not CONSUMER_MODULES.isdisjoint(sys.modules) or ("ctypes" in sys.modules and _has_additions()):
     _activate()

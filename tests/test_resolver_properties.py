@@ -128,4 +128,6 @@ def test_a_consumer_keeps_its_own_nvrtc_if_it_is_sound(inventory, consumer):
         and can_compile(inventory, own[0])
         and all(g.arch in archs_of(own[0].version) for g in inventory.gpus)
     ):
-        assert own[0] in resolve(inventory._replace(consumers=(consumer,)), Request()).preloads
+        plan = resolve(inventory._replace(consumers=(consumer,)), Request())
+        assert plan.outcomes[0].nvrtc == own[0]  # by a preload, or by itself if that would displace another's copy
+        assert set(plan.preloads) & set(inventory.of("nvrtc", consumer.major)) <= {own[0]}

@@ -1,7 +1,9 @@
 """Makes up an environment and a program from a seed, and lays the environment out with real libraries."""
 
+import compileall
 import json
 import random
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,8 +14,25 @@ USERS = Path(__file__).with_name("users.py")
 RELEASES_12 = ["12.4", "12.8", "12.9"]
 WAYS = ["LD_LIBRARY_PATH", "LD_LIBRARY_PATH", "cache", "cache", "CUDA_HOME", "CUDA_PATH", "default"]
 CUPY = {13: downloads.CUPY_13, 14: downloads.CUPY_14}
-MACHINES = [(None, 80), ("12.4", 80), ("12.8", 89), ("12.8", 120), ("12.9", 70), ("13.0", 70), ("13.0", 89), ("13.0", 120)]
+MACHINES = [
+    (None, 80),
+    ("12.4", 80),
+    ("12.8", 89),
+    ("12.8", 120),
+    ("12.9", 70),
+    ("13.0", 70),
+    ("13.0", 89),
+    ("13.0", 120),
+]
 SONAMES = ["libnvrtc.so.12", "libnvrtc.so.12", "libnvJitLink.so.12", "libnvrtc.so.13"]
+
+
+def _compile_once(requirement):
+    """Each machine gets links to its files, and would otherwise compile them again."""
+    package = downloads.unpacked(requirement) / "cuda"
+    downloads.once(
+        f"{sys.implementation.cache_tag}/compiled/{requirement}", lambda _: compileall.compile_dir(package, quiet=2)
+    )
 
 
 @dataclass
@@ -33,7 +52,14 @@ class Environment:
         present = {"cupy": self.cupy, "cuda-bindings": self.bindings, "cusparse": self.cusparse}
         return [*self.carriers, *(name for name in present if present[name])]
 
+    def count_of_libraries(self, name):
+        """How many of NVRTC and nvJitLink a package uses."""
+        if name in self.carriers:
+            return len(self.carriers[name][1])
+        return 2 if name == "cuda-bindings" else 1
+
     def lay_out(self, machine):
+        _compile_once("cuda-pathfinder")
         self.machine, site = machine, machine.folder / "wheels" if self.on_pythonpath else machine.site
         machine.install(*(getattr(downloads, kind)(release) for kind, release in self.wheels), into=site)
         machine.install(*CUPY.get(self.cupy, ()), *[f"cuda-bindings=={self.bindings}"] * bool(self.bindings))
@@ -72,8 +98,8 @@ def _carrier(pick, name, wheels):
     release = pick.choice([*RELEASES_12, "12.4", "12.8", "13.0"])
     kinds = ("nvrtc",) if name == "torch" else pick.choice([("nvrtc",), ("nvjitlink",), ("nvrtc", "nvjitlink")])
     copies = pick.choice([PLAIN, PLAIN, HASHED])
-    installed = [release for kind, release in wheels if kind == "nvrtc"]
-    if name == "torch" and installed and pick.random() < 0.6:
+    installed = [release for _, release in wheels if all((kind, release) in wheels for kind in kinds)]
+    if installed and pick.random() < (0.6 if name == "torch" else 0.25):
         release, copies = pick.choice(installed), WHEELS
     return release, kinds, copies, pick.choice(["RPATH", "RUNPATH"])
 
@@ -86,7 +112,7 @@ def generate(seed):
         return pick.random() < probability
 
     made = Environment(*pick.choice(MACHINES), on_pythonpath=chance(0.25), cusparse=chance(0.25))
-    if chance(0.75):
+    if chance(0.8):
         release = pick.choice(RELEASES_12)
         made.wheels += [("nvrtc", release)] * chance(0.9)
         made.wheels += [("nvjitlink", release if chance(0.7) else pick.choice(RELEASES_12))] * chance(0.8)

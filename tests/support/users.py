@@ -14,6 +14,7 @@ KERNEL = b'extern "C" __global__ void k(float *x) { x[0] = 1; }'
 PTX = b".version 7.0\n.target sm_%d\n.address_size 64\n.visible .entry k() { ret; }\n\0" % min(ARCH, 75)
 INPUT_PTX, INPUT_LTOIR = 2, 3
 MODULES = {"cupy": "cupy.cuda.compiler", "cuda-bindings": "cuda.bindings.nvrtc"}
+got = {}  # by the current step, whether or not it goes on to fail
 
 
 def check(status):
@@ -21,8 +22,14 @@ def check(status):
         raise RuntimeError(f"status {status}")
 
 
-def options(*words):
-    return len(words), (ctypes.c_char_p * len(words))(f"-arch=sm_{ARCH}".encode(), *words[1:])
+def options(*more):
+    words = [f"-arch=sm_{ARCH}", *more]
+    return len(words), (ctypes.c_char_p * len(words))(*map(str.encode, words))
+
+
+def no_cache(linker):
+    """nvJitLink's own cache needs a real driver."""
+    return "-no-cache" if linker >= (12, 5) else "--no-cache"
 
 
 def linker_release(function):
@@ -36,13 +43,13 @@ def linker_release(function):
 
 def build(find, compiles, links):
     """`find` gives a function by its name."""
-    got, code, kind = {}, PTX, INPUT_PTX
+    code, kind = PTX, INPUT_PTX
     if compiles:
         major, minor, program, size = ctypes.c_int(), ctypes.c_int(), ctypes.c_void_p(), ctypes.c_size_t()
         check(find("nvrtcVersion")(ctypes.byref(major), ctypes.byref(minor)))
         got["nvrtc"] = major.value, minor.value
         check(find("nvrtcCreateProgram")(ctypes.byref(program), KERNEL, b"k.cu", 0, None, None))
-        check(find("nvrtcCompileProgram")(program, *options("arch", *[b"-dlto"] * links)))
+        check(find("nvrtcCompileProgram")(program, *options(*["-dlto"] * links)))
         if links:
             check(find("nvrtcGetLTOIRSize")(program, ctypes.byref(size)))
             code, kind = ctypes.create_string_buffer(size.value), INPUT_LTOIR
@@ -50,10 +57,9 @@ def build(find, compiles, links):
     if links:
         handle = ctypes.c_void_p()
         got["nvjitlink"] = linker_release(find("nvJitLinkCreate"))
-        check(find("nvJitLinkCreate")(ctypes.byref(handle), *options("arch", *[b"-lto"] * compiles)))
+        check(find("nvJitLinkCreate")(ctypes.byref(handle), *options(no_cache(got["nvjitlink"]), *["-lto"] * compiles)))
         check(find("nvJitLinkAddData")(handle, kind, code, ctypes.c_size_t(len(code)), b"k"))
         check(find("nvJitLinkComplete")(handle))
-    return got
 
 
 def carrier(name):
@@ -62,57 +68,62 @@ def carrier(name):
     def find(call):
         return ctypes.CFUNCTYPE(ctypes.c_int)(ctypes.c_void_p.in_dll(extension, f"own_{call}").value)
 
-    return build(find, hasattr(extension, "own_nvrtcVersion"), hasattr(extension, "own_nvJitLinkCreate"))
+    build(find, hasattr(extension, "own_nvrtcVersion"), hasattr(extension, "own_nvJitLinkCreate"))
 
 
 def by_name(soname):
     library = ctypes.CDLL(soname)
     if soname.startswith("libnvrtc"):
-        return build(library.__getitem__, True, False)
-    return build(lambda call: library[f"__{call}_{soname[-2:]}_0"], False, True)
+        build(library.__getitem__, True, False)
+    else:
+        build(lambda call: library[f"__{call}_{soname[-2:]}_0"], False, True)
 
 
 def cupy():
     from cupy.cuda import compiler
 
+    got["nvrtc"] = compiler._get_nvrtc_version()
     # For a GPU that its NVRTC is too old for, CuPy makes PTX.
     compiler._preprocess("", (), str(min(ARCH, int(compiler._get_max_compute_capability()))), "nvrtc")
-    return {"nvrtc": compiler._get_nvrtc_version()}
 
 
 def bindings():
     from cuda.bindings import nvjitlink, nvrtc
 
+    got["nvrtc"] = nvrtc.nvrtcVersion()[1:]
+    got["nvjitlink"] = nvjitlink.version()
     program = nvrtc.nvrtcCreateProgram(KERNEL, b"k.cu", 0, [], [])[1]
     check(nvrtc.nvrtcCompileProgram(program, 2, [b"-arch=sm_%d" % ARCH, b"-dlto"])[0])
     code = b" " * nvrtc.nvrtcGetLTOIRSize(program)[1]
     nvrtc.nvrtcGetLTOIR(program, code)
-    handle = nvjitlink.create(2, [f"-arch=sm_{ARCH}", "-lto"])
+    handle = nvjitlink.create(3, [f"-arch=sm_{ARCH}", "-lto", no_cache(got["nvjitlink"])])
     nvjitlink.add_data(handle, nvjitlink.InputType.LTOIR, code, len(code), "k")
     nvjitlink.complete(handle)
-    return {"nvrtc": nvrtc.nvrtcVersion()[1:], "nvjitlink": nvjitlink.version()}
 
 
 def cusparse():
     library = ctypes.CDLL(os.environ["CUSPARSE"])
-    return {"nvjitlink": linker_release(library["__nvJitLinkCreate_12_0"])}
+    got["nvjitlink"] = linker_release(library["__nvJitLinkCreate_12_0"])
 
 
 def use(name):
-    if name.startswith("lib"):
-        got = by_name(name)
+    if known := {"cupy": cupy, "cuda-bindings": bindings, "cusparse": cusparse}.get(name):
+        known()
+    elif name.startswith("lib"):
+        by_name(name)
     else:
-        known = {"cupy": cupy, "cuda-bindings": bindings, "cusparse": cusparse}
-        got = known[name]() if name in known else carrier(name)
+        carrier(name)
     if any(major > DRIVER_MAJOR for major, _ in got.values()):
-        raise RuntimeError(f"the driver cannot load code from {got}")
-    return {kind: "{}.{}".format(*release) for kind, release in got.items()}
+        raise RuntimeError("the driver cannot load its code")
 
 
 for step in sys.argv[3:]:
     action, _, name = step.partition(":")
+    got.clear()
+    result = {}
     try:
-        result = use(name) if action == "use" else importlib.import_module(MODULES.get(name, name)) and {}
+        use(name) if action == "use" else importlib.import_module(MODULES.get(name, name))
     except Exception as error:
-        result = {"error": repr(error)[:300]}
+        result["error"] = repr(error)[:300]
+    result |= {kind: "{}.{}".format(*release) for kind, release in got.items()}
     print("=>" + json.dumps([step, result]), flush=True)

@@ -1,6 +1,7 @@
 """Adds an explanation to uncaught exceptions. `diagnosis` is imported only when there is one."""
 
 import atexit
+import os
 import sys
 from collections.abc import Callable
 from types import TracebackType
@@ -49,12 +50,18 @@ def _after_cell(result: Any) -> None:
     _report(getattr(result, "error_in_exec", None))
 
 
+def _has_pythons_prompt() -> bool:
+    """Embedded consoles set sys.ps1 too, and a startup file runs before Python sets it."""
+    has_no_script = sys.orig_argv and getattr(sys, "argv", [])[:1] in ([""], ["-"])
+    return bool(sys.flags.inspect or (has_no_script and os.isatty(0)))
+
+
 def install(surveyed: Survey, current: Callable[[], Survey | None]) -> None:
     """`current` gives the survey with the faults that have come to light since."""
     global _earlier_hook, _earlier_thread_hook
     _current.append(current)
     # Embedded consoles show their own tracebacks only while sys.excepthook is Python's.
-    if sys.excepthook is sys.__excepthook__ and not (hasattr(sys, "ps1") or sys.flags.inspect):
+    if sys.excepthook is sys.__excepthook__ and not _has_pythons_prompt():
         atexit.register(_at_exit)
     else:
         _earlier_hook, sys.excepthook = sys.excepthook, excepthook

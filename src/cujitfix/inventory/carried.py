@@ -9,25 +9,43 @@ from cujitfix.catalog import routes
 from cujitfix.catalog.parts import NVJITLINK, NVRTC, PARTS
 from cujitfix.catalog.rows import Consumer
 from cujitfix.inventory import distributions
-from cujitfix.system.common import read_text
+from cujitfix.inventory.consumers import with_own_route
+from cujitfix.system import host
+from cujitfix.system.common import BinaryError, read_text, stamp_of
 from cujitfix.system.folders import home, make_private, write_atomically
 
 FORMAT = 1
 _FEW_PACKAGES = 32
 _MAX_RECORD_BYTES = 64 << 20
+_MAX_BINARIES = 64
+_PRIME = (1 << 64) - 59
+_RUNPATH = "RUNPATH"
 # "libnvrtc", as it begins both libnvrtc.so.12 and a renamed libnvrtc-b51b459d.so.12
 _STEMS = {kind: PARTS[kind].files[0].partition("{}")[0].partition(".")[0] for kind in (NVRTC, NVJITLINK)}
 
 
+def _yields_to_library_path(site: str, library: str, paths: list[str]) -> bool:
+    """Whether its package finds it by RUNPATH, which LD_LIBRARY_PATH comes before."""
+    for path in [path for path in paths if path.endswith(".so")][:_MAX_BINARIES]:
+        try:
+            binary = host.read_binary(os.path.join(site, path))
+        except BinaryError:
+            continue
+        if os.path.basename(library) in binary.needed:
+            return not binary.folders_first
+    return False
+
+
 def _read_records(site: str, names: list[str]) -> list[str]:
-    """A line for each such file: its package's metadata folder, a tab, and its path in the site."""
+    """A line for each such file, with tabs between its package's metadata folder, its path, and how it is found."""
     lines = []
     for name in names:
         if not name.startswith(("nvidia_cuda_nvrtc", "nvidia_nvjitlink")):
             record = read_text(site, name, "RECORD", limit=_MAX_RECORD_BYTES)
             if any(stem in record for stem in _STEMS.values()):
-                paths = (line.rsplit(",", 2)[0].strip('"') for line in record.splitlines())
-                lines += [f"{name}\t{path}" for path in paths if _kind_of(path)]
+                paths = [line.rsplit(",", 2)[0].strip('"') for line in record.splitlines()]
+                for path in filter(_kind_of, paths):
+                    lines.append(f"{name}\t{path}\t{_RUNPATH if _yields_to_library_path(site, path, paths) else ''}")
     return lines
 
 
@@ -39,19 +57,28 @@ def _kind_of(path: str) -> str | None:
     return next((kind for kind, stem in _STEMS.items() if name.startswith(stem)), None)
 
 
+def _digest(text: str) -> str:
+    """A remainder by a large prime, since importing hashlib would cost more than the index saves."""
+    return str(int.from_bytes(text.encode("utf-8", "replace"), "big") % _PRIME)
+
+
 def _carried_in(site: str, names: list[str]) -> list[str]:
-    if len(names) <= _FEW_PACKAGES or not (base := home("cache")):
+    if len(names) <= _FEW_PACKAGES or not (base := home("cache")) or not (stamp := stamp_of(site)):
         return _read_records(site, names)
-    status = os.stat(site)
-    path = os.path.join(base, "carried", f"v{FORMAT}", f"{status.st_ino}-{len(site)}")
-    state = ascii((site, status.st_mtime_ns, status.st_ctime_ns, len(names)))
-    known = read_text(path).splitlines()
-    if known[:1] == [state]:
-        return known[1:]
+    path = os.path.join(base, "carried", f"v{FORMAT}", _digest(site))
+    # In an image, folders' times can be all alike, so the packages' names and versions count too.
+    state = ascii((site, stamp, _digest("/".join(names))))
+
+    def sealed(body: str) -> str:
+        return f"{state} {_digest(body)}\n{body}"
+
+    kept = read_text(path)
+    if kept == sealed(body := kept.partition("\n")[2]):
+        return body.splitlines()
     lines = _read_records(site, names)
     try:
         make_private(os.path.dirname(path))
-        write_atomically(path, "\n".join([state, *lines]).encode("utf-8", "replace"))
+        write_atomically(path, sealed("\n".join(lines)).encode("utf-8", "replace"))
     except OSError:
         pass  # the next start looks again
     return lines
@@ -62,12 +89,14 @@ def with_carriers(consumers: list[Consumer], sites: dict[str, list[str]]) -> lis
     found = list(consumers)
     for site, names in sites.items():
         for line in _carried_in(site, [name for name in names if name.endswith(".dist-info")]):
-            metadata, _, path = line.partition("\t")
+            metadata, _, rest = line.partition("\t")
+            path, _, found_by = rest.rpartition("\t")
             if not (kind := _kind_of(path)) or not (packages := distributions.scan({site: [metadata]}, ("",))):
                 continue
             name, version = packages[0][:2]
             if name not in [consumer.name for consumer in found]:
-                found.append(Consumer(name, version=version, compiles=False, search=(routes.own(name), *routes.LOADER)))
+                search = with_own_route(routes.RUNPATH if found_by == _RUNPATH else (routes.OWN, *routes.LOADER), name)
+                found.append(Consumer(name, version=version, compiles=False, search=search))
             index = [consumer.name for consumer in found].index(name)
             folder, file = os.path.split(os.path.join(site, os.path.normpath(path)))
             if PARTS[kind].version_in(file):

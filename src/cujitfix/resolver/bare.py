@@ -59,6 +59,12 @@ def own_nvrtc(inventory: Inventory, consumer: Consumer, major: int) -> Copy | No
     )
 
 
+def carried_by(inventory: Inventory, consumer: Consumer, kind: str) -> Copy | None:
+    """What a package gets for the soname of its own copy."""
+    own = first_by_route(inventory.of(kind), [routes.own(consumer.name)]) if kind in consumer.carries else None
+    return found_in_major(inventory, consumer, kind, own.version.major) or own if own else None
+
+
 def pair_of(inventory: Inventory, outcome: Outcome) -> tuple[Copy | None, Copy | None]:
     """The NVRTC and nvJitLink that a consumer gets without cujitfix."""
     consumer = outcome.consumer
@@ -67,7 +73,8 @@ def pair_of(inventory: Inventory, outcome: Outcome) -> tuple[Copy | None, Copy |
         return through_pathfinder(inventory, NVRTC), linker
     nvrtc = found_in_major(inventory, consumer, NVRTC, consumer.major) if consumer.compiles else None
     symbols = consumer.linker_symbols
-    return nvrtc, found_in_major(inventory, consumer, NVJITLINK, symbols.major) if symbols else None
+    linker = found_in_major(inventory, consumer, NVJITLINK, symbols.major) if symbols else None
+    return nvrtc or carried_by(inventory, consumer, NVRTC), linker or carried_by(inventory, consumer, NVJITLINK)
 
 
 def fault_of(consumer: Consumer, nvrtc: Copy | None, linker: Copy | None) -> tuple[str, str] | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from cujitfix.catalog import routes
 from cujitfix.catalog.parts import NVRTC
 from cujitfix.catalog.rows import PATHFINDER, PROBING, Consumer
 from cujitfix.inventory.model import Inventory
@@ -25,6 +26,15 @@ def _probing_major(inventory: Inventory, consumer: Consumer, usable: Sequence[in
     return next((major for major in usable if major > own), own) if newest == own and own not in usable else newest
 
 
+def _may_inherit(inventory: Inventory, major: int | None) -> bool:
+    """Whether the followers, without cujitfix, get another major than this when another user comes before them."""
+    if not any(consumer.finds == PATHFINDER for consumer in inventory.consumers):
+        return False
+    others = [consumer for consumer in inventory.consumers if consumer.finds != PATHFINDER]
+    ways = {*routes.LOADER, *(route for each in others if each.compiles or each.carries for route in each.search)}
+    return any(copy.version.major != major and copy.reached_by(*ways) for copy in inventory.of(NVRTC))
+
+
 def follower_major(
     inventory: Inventory, settled: Sequence[Consumer], usable: Sequence[int], pinned: int | None
 ) -> int | None:
@@ -44,12 +54,12 @@ def follower_major(
     if len(options) == 1:
         return options[0]
     preferred = found.version.major if found else max((c.major or 0 for c in settled if c.compiles), default=0)
-    compiles_through = any(c.finds == PATHFINDER and c.compiles for c in settled)
+    gpu_matters = any(c.finds == PATHFINDER and c.compiles for c in settled) or _may_inherit(inventory, preferred)
 
     def merit(major: int) -> tuple[int, ...]:
         pin = choose(inventory, major, (), Request())
         # Followers create no need, so the GPU only keeps them from being moved to an NVRTC that lacks it.
-        serves_gpu = not pin.arch_fault or (major == preferred and not compiles_through)
+        serves_gpu = not pin.arch_fault or (major == preferred and not gpu_matters)
         return serves_gpu, bool(pin.nvjitlink and not pin.link_fault), not pin.link_fault, major == preferred, major
 
     return max(options, key=merit, default=None)
@@ -80,7 +90,7 @@ def followers_depend_on_gpu(inventory: Inventory, follower: int | None) -> bool:
     found = bare.through_pathfinder(inventory, NVRTC)
     moved = found is not None and found.version.major != follower and inventory.runs(found.version.major)
     through = [c for c in inventory.consumers if c.finds == PATHFINDER and c.compiles]
-    return all(c.major is None for c in through) and (moved or bool(through))
+    return all(c.major is None for c in through) and (moved or bool(through) or _may_inherit(inventory, follower))
 
 
 def with_a_say(consumers: Sequence[Consumer], major: int) -> list[Consumer]:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
-from cujitfix.catalog.parts import NVJITLINK
+from cujitfix.catalog.parts import NVJITLINK, NVRTC
 from cujitfix.catalog.rows import PATHFINDER, Consumer
 from cujitfix.findings import Finding
 from cujitfix.inventory.model import Copy, Inventory
 from cujitfix.releases import archs_of
-from cujitfix.resolver import faults
+from cujitfix.resolver import bare, faults
 from cujitfix.resolver.choice import nvvm_in_use
 from cujitfix.resolver.plan import Bridge, Outcome, Pin
 from cujitfix.resolver.rules import linker_fits
@@ -45,8 +45,9 @@ def judge(
     inventory: Inventory, consumer: Consumer, pins: Mapping[int, Pin], follower: Pin | None
 ) -> tuple[Outcome, Bridge | None]:
     pin = pins.get(consumer.major or 0)
+    own_nvrtc, own_linker = (bare.carried_by(inventory, consumer, kind) for kind in (NVRTC, NVJITLINK))
     if pin is None:
-        return Outcome(consumer, None, None, ()), None
+        return Outcome(consumer, own_nvrtc, own_linker, ()), None
     nvrtc, linker, bridge = pin.nvrtc, pin.nvjitlink, None
     found = list(_compile_faults(inventory, consumer, pin, follower)) if consumer.compiles else []
     if consumer.finds == PATHFINDER and follower:
@@ -70,6 +71,5 @@ def judge(
             found.append(faults.on_behalf_of(consumer, faults.linker_older(linker, newest)))
     follows = consumer.finds == PATHFINDER
     uses_linker = consumer.links or symbols or (follows and not consumer.compiles)
-    return Outcome(
-        consumer, nvrtc if consumer.compiles or follows else None, linker if uses_linker else None, tuple(found)
-    ), bridge
+    nvrtc = nvrtc if consumer.compiles or follows else own_nvrtc
+    return Outcome(consumer, nvrtc, linker if uses_linker else own_linker, tuple(found)), bridge

@@ -17,8 +17,11 @@ from cujitfix.resolver.choice import builtins_for, nvvm_in_use
 from cujitfix.resolver.plan import CHOSEN, Action, Outcome, Pin, Preload, Steer
 from cujitfix.resolver.rules import linker_fits
 
-# Stands for every program that opens a library by its name.
-_ANYONE = Consumer("any program", compiles=False)
+# These stand for the packages that have no row: those that open a library by name, and those linked to NVIDIA's wheels.
+_UNKNOWN_USERS = (
+    Consumer("any program", compiles=False),
+    Consumer("any user of a wheel", compiles=False, search=(routes.WHEEL,)),
+)
 
 
 class _User(Record):
@@ -32,6 +35,7 @@ class Preloads:
 
     def __init__(self, inventory: Inventory, outcomes: Sequence[Outcome], free: bool) -> None:
         self._inventory, self._free = inventory, free
+        self._followers_wait = False  # their pair cannot be loaded at the start
         self._actions: dict[object, Action] = {}
         self.outcomes = list(outcomes)
         self.carried: list[Copy] = []  # not loaded, but they must come before any other copy of their soname
@@ -59,32 +63,51 @@ class Preloads:
         return bool(linker and not all(linker_fits(linker, version) for version in needed if version))
 
     def _users(self, chosen: Copy) -> list[_User]:
+        """Those whose copy is still open to choice."""
+        if chosen.loaded or not self._free:
+            return []
         kind, major, users = chosen.kind, chosen.version.major, []
         for outcome in self.outcomes:
-            consumer, gets = outcome.consumer, outcome.nvrtc if kind == NVRTC else outcome.nvjitlink
+            gets = outcome.nvrtc if kind == NVRTC else outcome.nvjitlink
             if gets and gets.version.major == major:
                 nvrtc, linker = bare.pair_of(self._inventory, outcome)
                 found = nvrtc if kind == NVRTC else linker
-                users.append(_User(consumer, found, self._needs_cure(outcome, nvrtc, linker)))
-            elif consumer.carries:
-                users.append(_User(consumer, bare.found_in_major(self._inventory, consumer, kind, major)))
-        return [*users, _User(_ANYONE, bare.found_in_major(self._inventory, _ANYONE, kind, major))]
+                users.append(_User(outcome.consumer, found, self._needs_cure(outcome, nvrtc, linker)))
+        return users + [_User(each, bare.found_in_major(self._inventory, each, kind, major)) for each in _UNKNOWN_USERS]
 
-    def _breaks_another(self, linker: Copy, users: Sequence[_User]) -> bool:
-        """Whether some consumer would fail if this linker came in first."""
-        return any(
-            not linker_fits(linker, needed)
-            for consumer, nvrtc, *_ in self.outcomes
-            for needed in (consumer.linker_symbols, nvrtc.version if nvrtc and consumer.links else None)
-            if needed and needed.major == linker.version.major and consumer.name in [u.consumer.name for u in users]
-        )
+    def _displaced(self, chosen: Copy, users: Sequence[_User]) -> list[tuple[Consumer, Copy]]:
+        return [
+            (consumer, copy)
+            for consumer, copy, needs_cure in users
+            if copy and not needs_cure and self._is_sound(copy) and copy.version.release != chosen.version.release
+        ]
+
+    def _suits(self, copy: Copy, users: Sequence[_User]) -> bool:
+        """Whether these users would work if this copy came in first."""
+        consumers = [user.consumer for user in users]
+        for outcome in (outcome for outcome in self.outcomes if outcome.consumer in consumers):
+            nvrtc, linker = (copy, outcome.nvjitlink) if copy.kind == NVRTC else (outcome.nvrtc, copy)
+            if self._needs_cure(outcome, nvrtc, linker):
+                return False
+        return True
 
     def _load(self, copy: Copy, reason: str, before: str | None = None) -> None:
-        # A global copy would capture the calls that a package makes to its own, even under another soname.
-        shared = not any(copy.kind in consumer.carries_renamed for consumer in self._inventory.consumers)
+        theirs = self._followers_copy(copy.kind) if self._followers_wait else None
+        if theirs and theirs.version.major != copy.version.major:
+            self._load(theirs, "cuda-pathfinder would otherwise take another major", before)
+            if before is None and theirs.version < copy.version:
+                self._actions.setdefault((Steer, theirs), Steer((theirs,)))
+        # A global copy captures the calls that a package makes to its own: one under another soname, or one that
+        # has come in since the start.
+        renamed = any(copy.kind in consumer.carries_renamed for consumer in self._inventory.consumers)
         if copy.kind == NVRTC:
             self._load_builtins(copy)
-        self._actions.setdefault((copy, before), Preload(copy, reason, before, shared))
+        key = (copy.kind, copy.version.major, before)
+        self._actions.setdefault(key, Preload(copy, reason, before, shared=not (renamed or before)))
+
+    def _followers_copy(self, kind: str) -> Copy | None:
+        theirs = (outcome for outcome in self.outcomes if outcome.consumer.finds == PATHFINDER)
+        return next(filter(None, (each.nvrtc if kind == NVRTC else each.nvjitlink for each in theirs)), None)
 
     def _load_builtins(self, nvrtc: Copy) -> None:
         """Each release's have a soname of their own, so they displace nothing."""
@@ -96,49 +119,54 @@ class Preloads:
             if outcome.consumer == consumer and getattr(outcome, copy.kind):
                 self.outcomes[index] = outcome._replace(**{copy.kind: copy})  # type: ignore[arg-type]
 
-    def add(self, chosen: Copy, reason: str, at_start: bool) -> None:
-        """With `at_start`, some copy must be loaded before any consumer comes."""
-        users = self._users(chosen) if self._free and not chosen.loaded else []
-        content = [(user, user.finds) for user in users if user.finds and not user.needs_cure]
-        displaced = [
-            (user, copy)
-            for user, copy in content
-            if self._is_sound(copy) and copy.version.release != chosen.version.release
-        ]
-        if not displaced:
+    def add(self, chosen: Copy, reason: str) -> None:
+        users = self._users(chosen)
+        displaced = self._displaced(chosen, users)
+        if not users or not (displaced or self._followers_wait):
             self._load(chosen, reason)
             return
-        cured = [user.consumer for user in users if user.needs_cure]
-        carried = [copy for user, copy in displaced if copy.reached_by(routes.own(user.consumer.name))]
-        if chosen.kind == NVJITLINK and any(
-            self._breaks_another(copy, users) for user, copy in displaced if user.consumer is not _ANYONE
-        ):
-            first = max([chosen, *(copy for _, copy in displaced)], key=lambda copy: copy.version.release)
-        elif any(not consumer.modules or consumer.finds == PROBING for consumer in cured):
-            first = chosen  # nothing tells when they come
-        elif at_start:
-            followed = [copy for user, copy in content if user.consumer.finds == PATHFINDER and not cured]
-            first = next(iter([*carried, *followed]), chosen)
-        else:
-            self._hold_back(chosen, reason, cured, content)
-            self.carried += carried[:1]
-            return
-        self._load(first, reason if first is chosen else "a package finds it without cujitfix")
+        cured = [user for user in users if user.needs_cure]
+        # An installed package may come after one that is cured, so its copy is the cure if it can be.
+        owned = [copy for consumer, copy in displaced if consumer not in _UNKNOWN_USERS]
+        is_linker = chosen.kind == NVJITLINK
+        if is_linker:  # a newer one has all that an older one has
+            owned.sort(key=lambda copy: copy.version, reverse=True)
+        cure = next((copy for copy in owned if cured and self._suits(copy, cured)), chosen)
+        # Nothing tells when these come.
+        unannounced = [user for user in users if not user.consumer.modules or user.consumer.finds == PROBING]
+        at_start = any(user.needs_cure for user in unannounced)
+        if is_linker and (at_start or not all(self._suits(copy, users) for copy in owned)):
+            cure = max([chosen, *(copy for _, copy in displaced)], key=lambda copy: copy.version.release)
+            at_start = True
+        if cure is not chosen:
+            reason = "a package finds it without cujitfix"
         for user in users:
-            self._give(user.consumer, first)
+            gets = cure if at_start or user.needs_cure else user.finds
+            if gets:
+                self._give(user.consumer, gets)
+            if gets and gets.kind == NVRTC:
+                self._load_builtins(gets)
+        if at_start:
+            self._load(cure, reason)
+            return
+        for module in (module for user in cured for module in user.consumer.modules):
+            self._load(cure, reason, module)
+        self.carried += [cure] if cured else owned[:1]
 
-    def _hold_back(
-        self, chosen: Copy, reason: str, cured: Sequence[Consumer], content: Sequence[tuple[_User, Copy]]
-    ) -> None:
-        for user, copy in content:
-            self._give(user.consumer, copy)
-            if copy.kind == NVRTC:
-                self._load_builtins(copy)
-        for module in (module for consumer in cured for module in consumer.modules):
-            self._load(chosen, reason, module)
+    def consider_holding(self, follower: Pin, among_majors: bool) -> None:
+        """If the followers' pair must wait, so must every other major, which cuda-pathfinder would take instead."""
+        consumers = self._inventory.consumers
+        followed = any(consumer.finds == PATHFINDER for consumer in consumers)
+        for copy in filter(None, (follower.nvrtc, follower.nvjitlink)):
+            users = self._users(copy)
+            # cuda-pathfinder makes what it loads global, and a renamed copy's package may live on that.
+            captures = followed and any(copy.kind in consumer.carries_renamed for consumer in consumers)
+            if users and (captures or (among_majors and self._displaced(copy, users))):
+                self._followers_wait = True
 
     def steer(self, pin: Pin) -> None:
-        self._actions.setdefault(Steer, Steer(tuple(filter(None, (pin.nvrtc, pin.nvjitlink)))))
+        if not self._followers_wait:
+            self._actions.setdefault(Steer, Steer(tuple(filter(None, (pin.nvrtc, pin.nvjitlink)))))
 
 
 def plan_preloads(
@@ -156,15 +184,16 @@ def plan_preloads(
     """
     present = {copy.version.major for copy in inventory.copies if copy.kind in (NVRTC, NVJITLINK)}
     preloads, done = Preloads(inventory, outcomes, free), set()
+    if follower:
+        preloads.consider_holding(follower, among_majors=len(present) > 1)
     for pin in [*filter(None, [follower]), *sorted(pins.values(), key=lambda pin: -pin.major)]:
         users = majors.with_a_say([outcome.consumer for outcome in outcomes], pin.major)
         follows = follower is not None and pin.major == follower.major
         compiles = follows or pin is default or any(consumer.compiles for consumer in users)
         for copy in filter(None, (pin.nvrtc if compiles else None, pin.nvjitlink)):
-            if copy not in done:
-                done.add(copy)
-                reason = pin.reasons.get(copy, "it fits libNVVM").removeprefix(CHOSEN)
-                preloads.add(copy, reason, at_start=follows and len(present) > 1)
+            if (copy.kind, copy.version.major) not in done:
+                done.add((copy.kind, copy.version.major))
+                preloads.add(copy, pin.reasons.get(copy, "it fits libNVVM").removeprefix(CHOSEN))
         if follows and pin.nvrtc and pin.major < max(present):
             preloads.steer(pin)
     return preloads
