@@ -51,7 +51,8 @@ def _leftovers(finding: Finding) -> Finding:
     if not any(name in finding.summary or name in finding.fix for name in names):
         return finding
     words = finding.fix.partition("\n")[0]
-    return _with_line(finding, f"{words} No package needs {' or '.join(names)}. To be rid of the cause:".strip(), line)
+    removal = f"remove {' and '.join(names)}, which no package needs:"
+    return _with_line(finding, f"{words[:-1]}, {removal}" if words.endswith(":") else f"{words} Also {removal}", line)
 
 
 def _installed_copy(file: str, report: dict[str, Any]) -> str | None:
