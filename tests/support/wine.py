@@ -95,7 +95,7 @@ class WindowsMachine:
     def lend(self, *requirements):
         """Large Python packages stay in the download cache, where their bytecode lasts and their names are in ASCII."""
         folders = [windows_path(downloads.unpacked(requirement, windows=True)) for requirement in requirements]
-        self.variables["PYTHONPATH"] = ";".join(folders)
+        self.variables["PYTHONPATH"] = ";".join(filter(None, [self.variables.get("PYTHONPATH"), *folders]))
         return self
 
     def toolkit(self, folder, *requirements):
@@ -112,7 +112,7 @@ class WindowsMachine:
         return windows_path(folder)
 
     def fix(self, wheels, *arguments):
-        done = self.install("pip").cli("fix", "--yes", "--wheels", self.wheelhouse(*wheels), *arguments)
+        done = self.lend("pip").cli("fix", "--yes", "--wheels", self.wheelhouse(*wheels), *arguments)
         assert done.returncode == 0, done.stdout + done.stderr
 
     def driver(self, version, gpus):
