@@ -5,9 +5,19 @@ import shutil
 import pytest
 
 from support import downloads
-from support.downloads import CUPY_13, CUSPARSE, HEADERS_12_9, HEADERS_13_0, check, pair
+from support.downloads import CUPY_13, CUSPARSE, HEADERS_12_9, HEADERS_13_0, pair
 from support.machine import codes, merge
-from support.parts import RUNTIME_12_4, RUNTIME_12_9, WAYS, extension, findings_of, library, under
+from support.parts import (
+    RUNTIME_12_4,
+    RUNTIME_12_9,
+    TORCHS_RUNTIME,
+    WAYS,
+    extension,
+    findings_of,
+    library,
+    pinned_torch,
+    under,
+)
 
 RUNTIME_13 = HEADERS_13_0[0]
 NVTX_11, NVTX_12 = "nvidia-nvtx-cu11==11.8.86", "nvidia-nvtx-cu12==12.4.127"
@@ -86,32 +96,6 @@ def test_cupy_13_gets_a_library_and_its_linker_at_first_use(machine):
     script = f"import cupy; assert not {MAPS.format('libcusparse')}; import cupy_backends.cuda.libs.cusparse; show(1)"
     assert "libcusparse.so.12: cannot open" in machine.run(script).stderr
     assert under(machine, "import", script) == 1
-
-
-def pinned_torch(machine, *requirements, tags="--enable-new-dtags"):
-    """It is linked as PyTorch is, to real libraries. The real one is in the large tier."""
-    body = "import ctypes, os; ctypes.CDLL(os.path.dirname(__file__) + '/lib/libtorch_cuda.so')"
-    machine.install(*pair("12.9")).driver("12.9", 89).pretend_torch("12.9", requirements, body)
-    (machine.site / "torch/lib").mkdir()
-    libraries = [library(requirement, "lib*.so.*") for requirement in requirements]
-    folders = ":".join(f"$ORIGIN/../../nvidia/{path.parent.parent.name}/lib" for path in libraries)
-    target = machine.site / "torch/lib/libtorch_cuda.so"
-    check(
-        "gcc",
-        "-shared",
-        "-o",
-        target,
-        "-xc",
-        "/dev/null",
-        "-xnone",
-        f"-Wl,--no-as-needed,{tags},-rpath,{folders}",
-        *libraries,
-    )
-    shutil.copy(target, target.with_name("libcaffe2_nvrtc.so"))
-    return machine
-
-
-TORCHS_RUNTIME = "import torch, ctypes; n = ctypes.c_int(); ctypes.CDLL('libcudart.so.12').cudaRuntimeGetVersion(ctypes.byref(n)); show(n.value)"
 
 
 def test_an_older_library_in_front_gives_way_and_a_newer_one_stays(machine):

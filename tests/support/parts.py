@@ -1,10 +1,11 @@
 """Real toolkit parts, and small packages that use them."""
 
 import json
+import shutil
 import sysconfig
 
 from support import downloads
-from support.downloads import HEADERS_13_0, check
+from support.downloads import HEADERS_13_0, check, pair
 from support.machine import merge
 
 NVCC_13_0 = [*HEADERS_13_0, "nvidia-cuda-nvcc==13.0.88", "nvidia-nvvm==13.0.88"]
@@ -84,7 +85,7 @@ def whole_toolkit(machine, *requirements, at="usr/local/cuda"):
                     merge(wheel / name, root / target)
     for path in root.glob("lib64/libnvvm.so.4"):
         (root / "nvvm/lib64").mkdir()
-        path.rename(root / "nvvm/lib64" / path.name)
+        (root / "nvvm/lib64" / path.name).symlink_to(path.resolve())
     if (root / "nvvm/lib64/libnvvm.so").exists():
         (root / "nvvm/lib64/libnvvm.so.4").symlink_to("libnvvm.so")
     return root
@@ -92,3 +93,29 @@ def whole_toolkit(machine, *requirements, at="usr/local/cuda"):
 
 def findings_of(report, code):
     return [finding for finding in report["findings"] if finding["code"] == code]
+
+
+def pinned_torch(machine, *requirements, tags="--enable-new-dtags"):
+    """It is linked as PyTorch is, to real libraries. The real one is in the large tier."""
+    body = "import ctypes, os; ctypes.CDLL(os.path.dirname(__file__) + '/lib/libtorch_cuda.so')"
+    machine.install(*pair("12.9")).driver("12.9", 89).pretend_torch("12.9", requirements, body)
+    (machine.site / "torch/lib").mkdir()
+    libraries = [library(requirement, "lib*.so.*") for requirement in requirements]
+    folders = ":".join(f"$ORIGIN/../../nvidia/{path.parent.parent.name}/lib" for path in libraries)
+    target = machine.site / "torch/lib/libtorch_cuda.so"
+    check(
+        "gcc",
+        "-shared",
+        "-o",
+        target,
+        "-xc",
+        "/dev/null",
+        "-xnone",
+        f"-Wl,--no-as-needed,{tags},-rpath,{folders}",
+        *libraries,
+    )
+    shutil.copy(target, target.with_name("libcaffe2_nvrtc.so"))
+    return machine
+
+
+TORCHS_RUNTIME = "import torch, ctypes; n = ctypes.c_int(); ctypes.CDLL('libcudart.so.12').cudaRuntimeGetVersion(ctypes.byref(n)); show(n.value)"

@@ -1,118 +1,103 @@
-"""What `import cujitfix` does, once in a process: plan, preload, bridge, and warn if a consumer will fail."""
+"""What `import cujitfix` does, once in a process, and what it does later for single modules.
+
+Only what every start needs is imported here: a start that has been kept needs no planning.
+"""
 
 import sys
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from cujitfix.activation import exceptions, loader
-from cujitfix.activation.planning import survey
-from cujitfix.catalog.rows import Consumer, Need
-from cujitfix.findings import NOTE, Finding, distinct, printable
-from cujitfix.resolver import faults, reasons
-from cujitfix.resolver.plan import Action, Bridge, Preload
-from cujitfix.resolver.survey import Survey
+from cujitfix.activation import exceptions, memo
+from cujitfix.activation.speaking import complain, say, stood_aside
+from cujitfix.findings import Finding, distinct
 from cujitfix.settings import Settings, read_settings
 from cujitfix.system.locking import process_lock
 
 if TYPE_CHECKING:
     from cujitfix.activation.moments import Moment
+    from cujitfix.catalog.rows import Consumer, Need
+    from cujitfix.resolver.survey import Survey
 
-_MAX_ATTEMPTS = 16
+    Needs = Callable[[Survey], Iterable[tuple[Consumer, Need]]]
 
 # Found by loading, by path. Later surveys pass these copies over.
 defects: dict[str, str] = {}
-_active: Survey | None = None
+# Pickled, if it comes from a start that was kept and nothing has asked for it yet.
+_active: "Survey | bytes | None" = None
 
 
-def _say(text: str) -> None:
-    try:
-        sys.stderr.write(f"cujitfix: {printable(text)}\n")
-    except (AttributeError, OSError, ValueError):
-        pass  # no usable standard error, as under pythonw
+def active_survey() -> "Survey | None":
+    """What importing found and did. None if it was disabled."""
+    global _active
+    with process_lock:
+        if isinstance(_active, bytes):
+            import pickle
+
+            try:
+                surveyed: Survey = pickle.loads(_active)
+            except Exception:  # damaged on the disk
+                from cujitfix.activation.planning import survey
+
+                surveyed = survey(read_settings(), defects)
+            _active = surveyed
+        return _active
 
 
-def _act(actions: Iterable[Action]) -> list[Finding]:
-    """Gives the faults of the bridges that failed. Raises LoadFailure."""
-    failed = []
-    for action in actions:
-        try:
-            loader.carry_out(action)
-        except OSError as error:
-            if not isinstance(action, Bridge):
-                raise
-            summary = (
-                f"its linker is older than its compiler, and the bridge to {action.linker.title} failed ({error})."
-            )
-            fault = Finding("linker-older-than-code", summary, "Reinstall it.", {"bridge_failed": True})
-            failed.append(faults.on_behalf_of(action.consumer, fault))
-    return failed
+def survey_with_faults() -> "Survey | None":
+    """The same, without the cost of unpacking a start that was kept, which has no faults."""
+    return None if isinstance(_active, bytes) else _active
 
 
-def _apply(settings: Settings) -> Survey:
-    """Do what the plan has for the start. A copy that fails to load is passed over for the next best."""
-    for _ in range(_MAX_ATTEMPTS):
-        surveyed = survey(settings, defects)
-        try:
-            unbridged = _act(action for action in surveyed.plan.actions if action.before is None)
-        except loader.LoadFailure as failure:
-            if failure.defect:
-                defects[failure.copy.path] = failure.defect
-        else:
-            return surveyed._replace(plan=surveyed.plan._replace(faults=(*surveyed.plan.faults, *unbridged)))
-    return surveyed
+def is_active() -> bool:
+    return _active is not None
 
 
-def _serve(find_needs: Callable[[Survey], Iterable[tuple[Consumer, Need]]]) -> "Moment | None":
+def _serve(find_needs: "Needs") -> "Moment | None":
     """Never raises, except under CUJITFIX_STRICT."""
     global _active
     from cujitfix.activation.moments import Moment
 
     with process_lock:
-        if _active is None:
+        if (surveyed := active_survey()) is None:
             return None
-        settings = _active.settings
-        moment = Moment(_active, defects, _say if settings.debug else lambda _: None)
+        moment = Moment(surveyed, defects, say if surveyed.settings.debug else lambda _: None)
         try:
-            moment.begin(list(find_needs(_active)))
-            complaints = moment.complaints if _active.inventory.driver else []
+            moment.begin(list(find_needs(surveyed)))
+            complaints = moment.complaints if surveyed.inventory.driver else []
         except Exception as error:
-            complaints = [_stood_aside(error)]
-        _active = _active._replace(
-            plan=_active.plan._replace(faults=tuple(distinct((*_active.plan.faults, *moment.faults))))
+            complaints = [stood_aside(error)]
+        _active = surveyed._replace(
+            plan=surveyed.plan._replace(faults=tuple(distinct((*surveyed.plan.faults, *moment.faults))))
         )
     if complaints:
         try:
-            _complain(complaints, settings.strict)
+            complain(complaints, surveyed.settings.strict)
         except Exception:
             moment.end()
             raise
     return moment
 
 
-def _needs_at(module: str | None) -> Callable[[Survey], Iterable[tuple[Consumer, Need]]]:
+def _serve_module(module: str | None) -> "Moment | None":
+    from cujitfix.activation.moments import load_held_back
     from cujitfix.inventory.needs import needs_of
 
-    return lambda surveyed: needs_of(surveyed.inventory, [module])
+    has_held_back = bool(module and (surveyed := active_survey()) and load_held_back(surveyed, module))
+    moment = _serve(lambda surveyed: needs_of(surveyed.inventory, [module]))
+    if module and moment and not has_held_back and (looked_at := moment.idle_while()):
+        memo.keep_idle(module, looked_at)
+    return moment
 
 
 def before_import(module: str) -> Callable[[], None] | None:
     """Do what the plan has for this module. Gives what is to be done once it has been imported."""
-    for action in _active.plan.actions if _active else ():
-        if isinstance(action, Preload) and action.before == module:
-            try:
-                loader.open_copy(action.copy, action.shared)
-            except loader.LoadFailure:
-                break  # another package's copy has come in since
-    if not any(
-        need.before == module for each in (_active.inventory.consumers if _active else ()) for need in each.needs
-    ):
-        return None
-    moment = _serve(_needs_at(module))
+    moment = None if isinstance(_active, bytes) and memo.is_idle(module) else _serve_module(module)
     return moment.end if moment and moment.has_end else None
 
 
 def serve_extension(name: str, path: str) -> bool:
     """For an extension module that has failed to load. Tells whether it is worth another try."""
+    from cujitfix.catalog.rows import Consumer
     from cujitfix.inventory.extensions import unmet_links
     from cujitfix.inventory.needs import need_for
 
@@ -121,82 +106,50 @@ def serve_extension(name: str, path: str) -> bool:
     return bool(moment and any(supply.actions and not supply.lacking for supply in moment.supplies))
 
 
-def _watch_imports(surveyed: Survey) -> list[Finding]:
-    """Gives the faults of consumers that came first, and that it is too late to help."""
+def _watch(start: memo.Start) -> list[Finding]:
+    """Sets the hooks. Gives the faults of consumers that came first, and that it is too late to help."""
     import cujitfix_hook
 
+    exceptions.install(active_survey, start.has_threads, start.uses_mathdx)
     cujitfix_hook.serve_extension = serve_extension
-    if surveyed.inventory.holdings.added:
-        _serve(_needs_at(None))
-    modules = [need.before for consumer in surveyed.inventory.consumers for need in consumer.needs]
+    cujitfix_hook.listeners.update(dict.fromkeys(start.modules, before_import))
     too_late = []
-    for module in filter(None, dict.fromkeys([*modules, *(action.before for action in surveyed.plan.actions)])):
-        cujitfix_hook.listeners[module] = before_import
-        if module in sys.modules and module in modules and (moment := _serve(_needs_at(module))):
+    for module in start.modules:
+        if module in sys.modules and (moment := _serve_module(module)):
             moment.end()
             too_late += moment.too_late
-        elif module in sys.modules:
-            before_import(module)
     return too_late
 
 
-def _stood_aside(error: Exception) -> Finding:
-    summary = f"cujitfix could not finish its work, and has stood aside: {error!r}."
-    return Finding("internal-error", summary, "Report this with the output of `cujitfix doctor`.", {})
-
-
-def _trace(surveyed: Survey) -> None:
-    inventory, plan = surveyed.inventory, surveyed.plan
-    _say(f"driver: CUDA {inventory.driver.version} ({inventory.driver.origin})" if inventory.driver else "driver: none")
-    _say(
-        "GPUs: "
-        + ("not asked" if inventory.gpus is None else ", ".join(f"sm_{g.arch}" for g in inventory.gpus) or "none")
-    )
-    for copy, reason in reasons(inventory, plan):
-        _say(f"{copy}: {reason}")
-    for outcome in plan.outcomes:
-        gets = " and ".join(copy.title for copy in (outcome.nvrtc, outcome.nvjitlink) if copy)
-        _say(f"{outcome.consumer} gets {gets or 'nothing from cujitfix'}")
-    for action in plan.actions:
-        _say(f"{action}: {action.reason}")
-
-
-def _complaints(surveyed: Survey) -> list[Finding]:
-    # A stub driver or an unusable store matters at import only to a consumer.
-    consumer_waits = any(consumer.needs_nvrtc for consumer in surveyed.inventory.consumers)
-    problems = [
-        problem
-        for problem in surveyed.inventory.problems
-        if problem.severity != NOTE and (surveyed.plan.faults or (consumer_waits and problem.code == "driver-stub"))
-    ]
-    found = [*surveyed.settings.problems, *surveyed.plan.faults, *problems]
-    if not found:
-        return []
-    from cujitfix.repair.advice import advise
-
-    return advise(found, surveyed)
-
-
-def _complain(findings: list[Finding], strict: bool) -> None:
-    import warnings
-
-    from cujitfix.errors import CujitWarning, ToolchainError
-
-    if strict:
-        raise ToolchainError(findings)
-    text = "\n".join(map(str, findings))
-    try:
-        warnings.warn(text, CujitWarning, stacklevel=4)
-    except CujitWarning:  # warnings are errors here, but importing never raises
-        _say(text)
-
-
-def pin(settings: Settings) -> Survey:
+def pin(settings: Settings) -> "Survey":
     """Preload and bridge, silently, unless that has been done."""
     global _active
+    from cujitfix.activation import starting
+
     with process_lock:
-        _active = _active or _apply(settings)
-        return _active
+        _active = surveyed = active_survey() or starting.apply(settings, defects)
+        return surveyed
+
+
+def _start(settings: Settings) -> list[Finding]:
+    global _active
+    again = is_active()  # an import that raised is being retried
+    if not again and not settings.debug and (kept := memo.repeat_start()):
+        start, _active = kept
+        return _watch(start)
+    from cujitfix.activation import starting
+
+    surveyed = pin(settings)
+    if settings.debug:
+        starting.trace(surveyed)
+    if again:
+        return starting.complaints(surveyed)
+    if not defects:
+        starting.keep(surveyed)
+    if surveyed.inventory.holdings.added:
+        _serve_module(None)
+    too_late = _watch(starting.start_of(surveyed))
+    return starting.complaints(surveyed) + too_late
 
 
 def activate() -> None:
@@ -206,23 +159,10 @@ def activate() -> None:
         if settings.disable:
             return
         try:
-            again = _active is not None  # an import that raised is being retried
-            surveyed = pin(settings)
-            if settings.debug:
-                _trace(surveyed)
-            if not again:
-                exceptions.install(surveyed, active_survey)
-            too_late = [] if again else _watch_imports(surveyed)
-            complaints = _complaints(surveyed) + too_late
+            complaints = _start(settings)
         except Exception as error:
             if type(error).__name__ == "ToolchainError":  # CUJITFIX_STRICT asked for it
                 raise
-            complaints = [_stood_aside(error)]
+            complaints = [stood_aside(error)]
     if complaints:
-        _complain(complaints, settings.strict)
-
-
-def active_survey() -> Survey | None:
-    """What importing found and pinned. None if it was disabled."""
-    with process_lock:
-        return _active
+        complain(complaints, settings.strict)

@@ -1,12 +1,11 @@
 """Under `cujitfix run`, prepares what to say if this process aborts, as some packages do when a link fails."""
 
-from cujitfix.activation import active_survey
-from cujitfix.resolver.survey import Survey
+from cujitfix.activation import is_active, survey_with_faults
 from cujitfix.system import last_words
 
 
-def _advice(surveyed: Survey) -> str:
-    if not surveyed.plan.faults:
+def _advice() -> str:
+    if not (surveyed := survey_with_faults()) or not surveyed.plan.faults:
         return "If CUDA is at fault, paste its last messages into `cujitfix explain`, or run `cujitfix doctor`."
     from cujitfix.repair.advice import advise
 
@@ -16,7 +15,7 @@ def _advice(surveyed: Survey) -> str:
 
 def prepare() -> None:
     try:
-        if surveyed := active_survey():
-            last_words.on_abort(f"\ncujitfix: the program aborted. {_advice(surveyed)}\n")
+        if is_active():
+            last_words.on_abort(f"\ncujitfix: the program aborted. {_advice()}\n")
     except Exception:
         pass  # importing never raises

@@ -5,15 +5,15 @@ import os
 import sys
 from collections.abc import Callable
 from types import TracebackType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from cujitfix.catalog.rows import PATHFINDER
-from cujitfix.resolver.survey import Survey
+if TYPE_CHECKING:
+    from cujitfix.resolver.survey import Survey
 
 HEADING = "cujitfix explains this failure:"
 
 # Here and not in closures, so that the hooks can be pickled.
-_current: list[Callable[[], Survey | None]] = []
+_current: "list[Callable[[], Survey | None]]" = []
 _earlier_hook = sys.__excepthook__
 _earlier_thread_hook: Any = None
 
@@ -56,8 +56,8 @@ def _has_pythons_prompt() -> bool:
     return bool(sys.flags.inspect or (has_no_script and os.isatty(0)))
 
 
-def install(surveyed: Survey, current: Callable[[], Survey | None]) -> None:
-    """`current` gives the survey with the faults that have come to light since."""
+def install(current: "Callable[[], Survey | None]", has_threads: bool, uses_mathdx: bool) -> None:
+    """`current` gives the survey, with the faults that have come to light since the start."""
     global _earlier_hook, _earlier_thread_hook
     _current.append(current)
     # Embedded consoles show their own tracebacks only while sys.excepthook is Python's.
@@ -66,9 +66,7 @@ def install(surveyed: Survey, current: Callable[[], Survey | None]) -> None:
     else:
         _earlier_hook, sys.excepthook = sys.excepthook, excepthook
 
-    # Importing threading costs a millisecond. Any consumer but the ever-present cuda-bindings would pay it anyway.
-    consumers = surveyed.inventory.consumers
-    if "threading" in sys.modules or any(each.compiles or each.finds != PATHFINDER for each in consumers):
+    if has_threads or "threading" in sys.modules:  # importing it costs a millisecond
         import threading
 
         _earlier_thread_hook, threading.excepthook = threading.excepthook, thread_excepthook
@@ -76,7 +74,7 @@ def install(surveyed: Survey, current: Callable[[], Survey | None]) -> None:
     if shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():
         shell.events.register("post_run_cell", _after_cell)
 
-    if any(consumer.uses_mathdx for consumer in consumers):
+    if uses_mathdx:
         from cujitfix.activation import mathdx_log
 
         mathdx_log.capture()

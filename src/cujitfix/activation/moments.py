@@ -6,14 +6,16 @@ from collections.abc import Callable, Sequence
 from types import FrameType
 
 from cujitfix.activation import loader
+from cujitfix.activation.starting import is_plain
 from cujitfix.catalog.parts import PAIR, PARTS
-from cujitfix.catalog.rows import Consumer, Need
+from cujitfix.catalog.rows import PINNED, Consumer, Need
 from cujitfix.findings import ERROR, Finding
 from cujitfix.inventory import with_parts
 from cujitfix.inventory.loaded import with_loaded
+from cujitfix.inventory.model import Inventory
 from cujitfix.inventory.needs import with_needs
 from cujitfix.resolver.faults import came_first
-from cujitfix.resolver.plan import Action, Home, Supply, Variable
+from cujitfix.resolver.plan import Action, Home, Preload, Supply, Variable
 from cujitfix.resolver.supplies import supplies_for
 from cujitfix.resolver.survey import Survey
 
@@ -27,7 +29,20 @@ def _is_importing(module: str) -> bool:
     return frame is not None
 
 
-def _decide(surveyed: Survey, needs: Sequence[tuple[Consumer, Need]], defects: dict[str, str]) -> tuple[Supply, ...]:
+def load_held_back(surveyed: Survey, module: str) -> bool:
+    """The NVRTC and nvJitLink that have waited for this module. Tells whether there are any."""
+    waiting = [action for action in surveyed.plan.actions if isinstance(action, Preload) and action.before == module]
+    try:
+        for action in waiting:
+            loader.carry_out(action)
+    except loader.LoadFailure:
+        pass  # another package's copy has come in since
+    return bool(waiting)
+
+
+def _decide(
+    surveyed: Survey, needs: Sequence[tuple[Consumer, Need]], defects: dict[str, str]
+) -> tuple[Inventory, tuple[Supply, ...]]:
     settings, inventory = surveyed.settings, surveyed.inventory
     pair = with_loaded([copy for copy in inventory.copies if copy.kind in PAIR], PAIR)
     inventory = with_needs(inventory._replace(copies=tuple(pair)), settings, needs).with_defects(defects)
@@ -36,8 +51,9 @@ def _decide(surveyed: Survey, needs: Sequence[tuple[Consumer, Need]], defects: d
         isinstance(action, Variable) and isinstance(action.value, Home) for each in supplies for action in each.actions
     ):
         # Only now is it worth looking for all that a home can hold.
-        return supplies_for(with_parts(inventory, settings, PARTS).with_defects(defects), surveyed.plan)
-    return supplies
+        inventory = with_parts(inventory, settings, PARTS).with_defects(defects)
+        supplies = supplies_for(inventory, surveyed.plan)
+    return inventory, supplies
 
 
 class Moment:
@@ -45,6 +61,7 @@ class Moment:
 
     def __init__(self, surveyed: Survey, defects: dict[str, str], trace: Callable[[str], None]) -> None:
         self._surveyed, self._defects, self._trace = surveyed, defects, trace
+        self._inventory: Inventory | None = None
         self._earlier: dict[str, str | None] = {}
         self._to_settle: list[tuple[Supply, str, str]] = []
         self.supplies: tuple[Supply, ...] = ()
@@ -83,7 +100,7 @@ class Moment:
             (consumer, need) for consumer, need in needs if not need.imported_by or _is_importing(need.imported_by)
         ]
         for _ in range(_MAX_ATTEMPTS if needs else 0):
-            self.supplies = _decide(self._surveyed, needs, self._defects)
+            self._inventory, self.supplies = _decide(self._surveyed, needs, self._defects)
             steps = [(supply, action) for supply in self.supplies for action in supply.actions]
             taken: set[str] = set()
             try:
@@ -99,6 +116,18 @@ class Moment:
                 self._defects[failure.copy.path] = failure.defect or "failed to load"
             else:
                 return
+
+    def idle_while(self) -> tuple[str, ...]:
+        """If there was nothing to do, the files that this follows from. Other means read variables of their own."""
+        inventory = self._inventory
+        if (
+            not inventory
+            or not is_plain(inventory)
+            or any(copy.loaded and copy.kind not in PAIR for copy in inventory.copies)
+        ):
+            return ()
+        is_idle = all(each.need.means == PINNED and not (each.actions or each.findings) for each in self.supplies)
+        return inventory.looked_at if is_idle else ()
 
     @property
     def has_end(self) -> bool:

@@ -2,14 +2,14 @@
 
 import sys
 
-from cujitfix.activation import active_survey, mathdx_log
+from cujitfix.activation import is_active, mathdx_log
 from cujitfix.activation.exceptions import HEADING
 from cujitfix.findings import Finding
 from cujitfix.system import last_words
 
 
 def explain_exception(error: Exception) -> None:
-    if active_survey() is None:  # or its exception hook has had its turn
+    if not is_active():  # or its exception hook has had its turn
         from cujitfix.diagnosis.explanation import explain_uncaught
 
         if findings := explain_uncaught(error, None):
