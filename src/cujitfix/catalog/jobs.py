@@ -374,6 +374,7 @@ JOBS = {
     "tinygrad": _TINYGRAD,
     "flashinfer": _FLASHINFER,
     "deepgemm": Job("deep_gemm", "import deep_gemm", why_not_run="its kernels are slow to build, and suit few GPUs"),
+    "gsplat": Job("gsplat", "import gsplat", why_not_run="its kernels take minutes to build"),
     "tilelang": _TILELANG,
     "madrona": Job("", "", why_not_run="its first picture takes minutes to compile"),
     "cuda-core": _CUDA_CORE,
