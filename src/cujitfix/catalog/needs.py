@@ -216,8 +216,10 @@ def _jax_root(need: Need, consumer: Consumer) -> Iterator[Need]:
 
 
 def _jax_libraries(need: Need, consumer: Consumer) -> Iterator[Need]:
+    if need.major != consumer.major:
+        return
     # They are an extra of its own, and it loads the wheels by path, so only what those open can be overtaken.
-    need = _pinned(need, consumer, dict.fromkeys(_FOR_XLA, ""))
+    need = _pinned(need, consumer, dict.fromkeys((*_FOR_XLA, "cupti"), ""))
     opened = [name for name in need.parts if name == "cublaslt" or name in PARTS["cudnn"].opens]
     first: dict[str, str] = {}  # of wheel folders with one name, it looks only in the first on sys.path
     for site in sys.path:
@@ -232,7 +234,11 @@ _XLA_SEARCH = (routes.OWN, routes.WHEEL, routes.PROGRAM_PATH, routes.DEFAULT_TOO
 _XLA_OPTION = "--xla_gpu_cuda_data_dir="
 JAX = (
     Need((LIBDEVICE, PTXAS), "jax", HOME, _XLA_SEARCH, (), Setting(("CUDA_ROOT",)), (REACHES_GPU,), read=_jax_root),
-    Need((), "jax_plugins", PINNED, (routes.OWN, *routes.LOADER), read=_jax_libraries),
+    # The package above these has no loader, so its import cannot be watched.
+    *(
+        Need((), f"jax_plugins.xla_cuda{major}", PINNED, (routes.OWN, *routes.LOADER), read=_jax_libraries, major=major)
+        for major in (12, 13)
+    ),
 )
 
 
