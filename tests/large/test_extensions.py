@@ -13,6 +13,7 @@ from support.sites import add, add_torch, add_wheels
 
 pytestmark = pytest.mark.large
 
+WITH_NVCC = [*NVCC_13_0, *HEADERS_13_0]
 NO_HOME = "CUDA_HOME environment variable is not set"
 EXTENSION = """
 import ctypes
@@ -21,7 +22,7 @@ os.path.exists("k.cu") or open("k.cu", "w").write('''
 #include <cub/block/block_reduce.cuh>
 #include <cuda_fp16.h>
 #include <cusparse.h>
-__global__ void k(half *x) { x[0] = cub::BlockReduce<float, 32>().Sum(x[threadIdx.x]); }
+__global__ void k(half *x) { x[0] = __float2half(cub::BlockReduce<float, 32>().Sum(__half2float(x[threadIdx.x]))); }
 extern "C" int runtime() { int version; cudaRuntimeGetVersion(&version); return CUDART_VERSION; }
 ''')
 show(ctypes.CDLL(load("k", ["k.cu"], is_python_module=False)).runtime())
@@ -50,7 +51,7 @@ def torch(for_torch):
 
 @pytest.fixture
 def nvcc_wheels(wheelhouse):
-    return wheelhouse(*NVCC_13_0, *HEADERS_13_0, "nvidia-cuda-cuobjdump==13.2.86")
+    return wheelhouse(*WITH_NVCC, "nvidia-cuda-cuobjdump==13.2.86")
 
 
 def test_cpp_extension_gets_nvcc_only_on_request(torch, nvcc_wheels):
@@ -69,15 +70,14 @@ def test_compile_kernel_needs_no_nvcc(torch):
 
 def test_cpp_extension_under_an_old_toolkit_without_nvcc(torch):
     torch.toolkit(*downloads.pair("12.9"), *downloads.HEADERS_12_9)
-    add_wheels(torch, *NVCC_13_0, *HEADERS_13_0)
+    add_wheels(torch, *WITH_NVCC)
     assert "/usr/local/cuda/bin/nvcc: not found" in torch.run(EXTENSION).stderr
     assert torch.value(FIRST + EXTENSION) == 13000
 
 
-def test_gsplat(torch, nvcc_wheels):
+def test_gsplat(torch):
     job = "import gsplat.cuda._backend"
-    assert "No CUDA toolkit found" in add_wheels(torch, "gsplat==1.5.3").run(job).stdout
-    fix(torch, nvcc_wheels)
+    assert "No CUDA toolkit found" in add_wheels(torch, "gsplat==1.5.3", *WITH_NVCC).run(job).stdout
     # Its whole build takes many minutes, so this ninja makes one of its objects.
     ninja = torch.python.with_name("ninja")
     real = ninja.resolve()
@@ -89,19 +89,17 @@ def test_gsplat(torch, nvcc_wheels):
     assert built and b".nv_fatbin" in built[0].read_bytes(), done.stdout + done.stderr
 
 
-def test_deepspeed(torch, nvcc_wheels):
+def test_deepspeed(torch):
     pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile", "deepspeed==0.20.4", "--target"]
     add(torch, downloads.once("deepspeed==0.20.4", lambda folder: downloads.check(*pip, folder)))  # it has no wheel
     job = "from deepspeed.ops.op_builder import FusedAdamBuilder; show(callable(FusedAdamBuilder().load().multi_tensor_adam))"
-    assert "CUDA_HOME does not exist" in torch.run(job, DS_ACCELERATOR="cuda").stderr
-    fix(torch, nvcc_wheels, "--add", "nvcc")
+    assert "CUDA_HOME does not exist" in add_wheels(torch, *WITH_NVCC).run(job, DS_ACCELERATOR="cuda").stderr
     assert torch.value(FIRST + job, DS_ACCELERATOR="cuda")
 
 
-def test_flashinfer(torch, nvcc_wheels):
+def test_flashinfer(torch):
     job = "from flashinfer.jit.quantization import gen_quantization_module as module; show(callable(module().build_and_load().packbits))"
-    assert "Could not find nvcc" in add_wheels(torch, "flashinfer-python==0.7.8").run(job).stderr
-    fix(torch, nvcc_wheels)
+    assert "Could not find nvcc" in add_wheels(torch, "flashinfer-python==0.7.8", *WITH_NVCC).run(job).stderr
     assert torch.value(FIRST + job)
 
 
@@ -113,13 +111,12 @@ def test_tilelang(torch, nvcc_wheels):
     assert torch.value(FIRST + job)
 
 
-def test_pycuda(machine, nvcc_wheels):
+def test_pycuda(machine):
     """conda-forge's build, since PyPI has only its source."""
     python = "{}.{}".format(*sys.version_info)
     prefix = downloads.conda(f"python={python}", "pycuda=2025.1.1")
     (machine.site / "conda.pth").write_text(str(prefix / f"lib/python{python}/site-packages"))
     machine.driver("13.0", 80, idle_driver()).variables["PATH"] += ":/usr/bin"
     job = "from pycuda import compiler; show(compiler.compile(KERNEL, arch='sm_80', no_extern_c=True)[1:4].decode())"
-    assert "error invoking 'nvcc --version'" in machine.run(job).stderr
-    fix(machine, nvcc_wheels)
+    assert "error invoking 'nvcc --version'" in add_wheels(machine, *WITH_NVCC).run(job).stderr
     assert machine.value(FIRST + job) == "ELF"

@@ -65,12 +65,16 @@ def test_cuda_12_under_an_old_toolkit(torch):
 
 @pytest.mark.parametrize("major", [13])
 def test_cuda_13_under_an_old_toolkits_libraries(torch):
-    """Its own search path beats LD_LIBRARY_PATH, and must still do so."""
-    healthy = own(torch, TORCH)
+    """Its own search path beats LD_LIBRARY_PATH, but that of cuDNN, which opens its parts at first use, does not."""
     add_libraries(torch, 12, into=torch.folder / "old")
     for folder in torch.folder.glob("old/nvidia/*/lib"):
         torch.on_loader_path(folder)
-    assert own(torch, FIRST + TORCH) == own(torch, TORCH) == healthy
+    job = (
+        TORCH
+        + "import ctypes; assert not ctypes.CDLL('libcudnn.so.9').cudnnCreateConvolutionDescriptor(ctypes.byref(ctypes.c_void_p()))"
+    )
+    assert "Cannot load symbol cudnnCreateConvolutionDescriptor" in torch.run(job).stderr
+    assert not [path for path in own(torch, FIRST + job) if "/old/" in path]
 
 
 @pytest.mark.parametrize("major", [13])

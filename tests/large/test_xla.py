@@ -44,7 +44,7 @@ def jax(for_xla):
 
 @pytest.fixture
 def tensorflow(for_xla):
-    return add_wheels(for_xla, TENSORFLOW).driver("12.9", 80, idle_driver())
+    return add_wheels(for_xla, TENSORFLOW)
 
 
 def test_jax_gets_libdevice_and_ptxas(jax, wheelhouse):
@@ -71,7 +71,7 @@ def test_jax_gets_libraries_that_it_cannot_see(jax):
 def test_tensorflow_gets_libraries_that_it_cannot_see(tensorflow):
     add_wheels(add_libraries(tensorflow, 12, into=tensorflow.folder / "elsewhere"), NVCC_12)
     (tensorflow.site / "elsewhere.pth").write_text(str(tensorflow.folder / "elsewhere"))
-    done = tensorflow.run(TENSORFLOW_GPUS)
+    done = tensorflow.driver("12.9", 80, idle_driver()).run(TENSORFLOW_GPUS)
     assert "Cannot dlopen some GPU libraries" in done.stderr and "=>0" in done.stdout
     assert tensorflow.value(FIRST + TENSORFLOW_GPUS) == 1
 
@@ -91,7 +91,7 @@ search = ctypes.CDLL({str(xla_search())!r}).search
 search.restype = ctypes.c_char_p
 show([os.path.isfile(path) for path in search().decode().split("\\n")] + [os.environ.get("XLA_FLAGS")])
 """
-    assert add_libraries(tensorflow, 12).value(job) == [False, False, None]
+    assert add_libraries(tensorflow, 12).driver("12.9", 80).value(job) == [False, False, None]
     fix(tensorflow, wheelhouse(NVCC_12, "nvidia-cuda-nvcc-cu12==12.4.131"))
     *found, flags = tensorflow.value(FIRST + job, XLA_FLAGS="--xla_cpu_enable_fast_math=false")
     assert found == [True, True] and "--xla_cpu_enable_fast_math=false" in flags
