@@ -12,7 +12,7 @@ import pytest
 from support.carriers import HASHED
 from support.environments import generate
 
-SEEDS = [2, 10, 17, 20, 31, 37, 40, 44]
+SEEDS = [2, 10, 17, 37, 40, 44, 87, 134]
 if wanted := os.environ.get("CUJITFIX_TEST_SEEDS"):
     SEEDS = range(*map(int, wanted.split("-")))
 FIRST = "import:cujitfix"
@@ -89,6 +89,7 @@ def test_a_package_gets_what_doctor_says(machine, seed):
             got = alone(environment, name, *before)
             said = {kind: copy and copy["version"][:4] for kind, copy in entry[side].items()}
             about = f"{name}, {side}: {environment}\nsaid: {said}\ngot:  {got}"
-            assert all(said[kind] == got[kind] for kind in said if kind in got), about
+            # Where doctor names no copy, the package has none that works.
+            assert all(said[kind] == got[kind] if said[kind] else "error" in got for kind in said if kind in got), about
             if any(words in got.get("error", "") for words in NOT_FOUND):
                 assert sum(map(bool, said.values())) < environment.count_of_libraries(name), about

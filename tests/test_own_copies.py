@@ -49,6 +49,11 @@ def test_a_package_that_finds_none_is_cured_with_the_copy_that_another_carries(m
     assert list(made.run(FIRST, "use:cupy", "use:mypkg").values()) == [{"nvrtc": "12.8"}] * 2
 
 
+def test_cupy_keeps_an_nvrtc_whose_ptx_serves_beside_a_carrier_that_knows_the_gpu(machine):
+    made = Environment("13.0", 120, toolkits={"12.4": ["cache"]}, carriers={"torch": ("12.8",)}, cupy=13)
+    assert keeps(made.lay_out(machine), "use:cupy") == {"nvrtc": "12.4"}
+
+
 def test_a_second_major_is_no_reason_to_choose_for_cuda_bindings(machine):
     wheels = [("nvrtc", "12.8"), ("nvjitlink", "12.8")]
     made = Environment("12.8", 120, wheels, False, {"13.0": []}, {"mypkg": ("12.4",)}, bindings="12.9.8")

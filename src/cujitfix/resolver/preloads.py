@@ -50,6 +50,8 @@ class Preloads:
 
     def _needs_cure(self, outcome: Outcome, nvrtc: Copy | None, linker: Copy | None) -> bool:
         consumer, gpus = outcome.consumer, {gpu.arch for gpu in self._inventory.gpus or ()}
+        if nvrtc and consumer.falls_back_to_ptx:  # which serves every later GPU
+            gpus = {arch for arch in gpus if arch < min(archs_of(nvrtc.version))}
         for found, chosen in ((nvrtc, outcome.nvrtc), (linker, outcome.nvjitlink)):
             if chosen and not (found and self._is_sound(found) and found.version.major == chosen.version.major):
                 return True
@@ -72,7 +74,9 @@ class Preloads:
             if gets and gets.version.major == major:
                 nvrtc, linker = bare.pair_of(self._inventory, outcome)
                 found = nvrtc if kind == NVRTC else linker
-                users.append(_User(outcome.consumer, found, self._needs_cure(outcome, nvrtc, linker)))
+                # Its trouble may lie with the other library of the pair.
+                has_it = found and self._is_sound(found) and found.version.release == chosen.version.release
+                users.append(_User(outcome.consumer, found, not has_it and self._needs_cure(outcome, nvrtc, linker)))
         return users + [_User(each, bare.found_in_major(self._inventory, each, kind, major)) for each in _UNKNOWN_USERS]
 
     def _displaced(self, chosen: Copy, users: Sequence[_User]) -> list[tuple[Consumer, Copy]]:
