@@ -9,7 +9,7 @@ import os
 
 import pytest
 
-from support.carriers import HASHED
+from support.carriers import HASHED, WHEELS
 from support.environments import generate
 
 SEEDS = [2, 10, 17, 37, 40, 44, 87, 134]
@@ -81,7 +81,11 @@ def test_a_package_gets_what_doctor_says(machine, seed):
     environment = generate(seed)[0].lay_out(machine)
     report = json.loads(machine.cli("doctor", "--quick", "--json").stdout)
     for name in environment.packages:
-        (entry,) = [consumer for consumer in report["consumers"] if name in consumer["name"]]
+        entries = [consumer for consumer in report["consumers"] if name in consumer["name"]]
+        if name != "torch" and WHEELS in environment.carriers.get(name, ()):
+            assert not entries  # it has no row, and no copy of its own
+            continue
+        (entry,) = entries
         if HASHED in environment.carriers.get(name, ()):
             assert not any(entry["bare"].values()) and not any(entry["cujitfix"].values())  # it claims nothing
             continue
