@@ -10,9 +10,10 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
-from run import COMMON, PATHFINDER, compare, process
+from run import PATHFINDER, compare, process
 
 LOADED = """
 import cujitfix, json
@@ -32,32 +33,34 @@ def main(rounds):
     by_hand += "; ".join(f"ctypes.CDLL({path!r}, ctypes.RTLD_GLOBAL)" for path in libraries)
     said = subprocess.check_output([sys.executable, "-m", "cujitfix", "hook", "install"], text=True)
     hook = Path(os.path.expanduser(said.splitlines()[0].partition(": ")[2]))
-    off = hook.rename(hook.with_suffix(".off"))
+    contents = hook.read_text()
 
     def with_hook():
-        off.rename(hook)
-        return lambda: hook.rename(off)
+        # In place: a new file in site-packages is a change after which cujitfix plans afresh.
+        hook.write_text(contents)
+        return lambda: hook.write_text("")
 
+    hook.write_text("")
+    time.sleep(4)  # until that change has settled
     ours = timed("import cujitfix")
-    print("| Measure | cujitfix | The other | Ratio | Target |\n|---|---|---|---|---|")
-    try:
-        compare("`import cujitfix`, against loading by hand", ours, timed(by_hand), "1.2", rounds)
-        compare(
-            "The same, after common imports", timed(COMMON + "import cujitfix"), timed(COMMON + by_hand), "", rounds
-        )
-        compare("`import cujitfix`, against cuda-pathfinder", ours, timed(PATHFINDER), "", rounds)
-        compare(
-            "An empty Python with the hook, against without", timed("pass", with_hook), timed("pass"), "1.05", rounds
-        )
-        compare(
+    unkept = process("import cujitfix", python=sys.executable, CUJITFIX_HOME=os.devnull)
+    measures = [
+        ("`import cujitfix`, against loading by hand", ours, timed(by_hand), "1.2"),
+        ("The same, when it must plan afresh", unkept, timed(by_hand), ""),
+        ("`import cujitfix`, against cuda-pathfinder", ours, timed(PATHFINDER), ""),
+        ("An empty Python with the hook, against without", timed("pass", with_hook), timed("pass"), "1.05"),
+        (
             "`import torch` under the hook, against bare",
             timed("import torch", with_hook),
             timed("import torch"),
             "1.02",
-            rounds,
-        )
+        ),
+    ]
+    print("| Measure | cujitfix | The other | Ratio | Target |\n|---|---|---|---|---|")
+    try:
+        for measure in measures:
+            compare(*measure, rounds)
     finally:
-        off.rename(hook)
         subprocess.run([sys.executable, "-m", "cujitfix", "hook", "remove"], capture_output=True)
 
 

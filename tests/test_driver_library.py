@@ -26,8 +26,9 @@ def driver(folder, series, cuda=0, status=0, init=0, link="libcuda.so.1"):
     return folder
 
 
-def kernel_module(machine, series):
-    (machine.sysroot / "sys/module/nvidia").mkdir(parents=True, exist_ok=True)
+def kernel_module(machine, series, device="0x2335"):
+    (gpu := machine.sysroot / "sys/module/nvidia/drivers/pci:nvidia/0000:01:00.0").mkdir(parents=True, exist_ok=True)
+    (gpu / "device").write_text(device)
     (machine.sysroot / "sys/module/nvidia/version").write_text(f"{series}.10\n")
 
 
@@ -101,7 +102,8 @@ def test_forward_compatibility(host):
     assert [under(host, way, "import torch; " + ASK) for way in WAYS] == [13000] * 3
     assert under(host, "import", COMPILER) == 580 and host.pinned() == ["13.0", "13.0"]
 
-    assert host.value("import cujitfix; " + ASK, warns=True, MOCK_GPUS=89) == 12080  # another GPU
+    kernel_module(host, 570, device="0x2684")
+    assert host.value("import cujitfix; " + ASK, warns=True) == 12080
     kernel_module(host, 575)
     assert host.value("import cujitfix; " + ASK, warns=True) == 12080
 

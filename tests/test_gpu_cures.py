@@ -15,7 +15,7 @@ pytestmark = pytest.mark.gpu
 TOOLKIT = os.path.realpath("/usr/local/cuda")
 COMPILE_KERNEL = """
 import torch
-source = '#include <cuda_fp16.h>\\n__global__ void twice(__half *x) { x[threadIdx.x] = x[threadIdx.x] + x[threadIdx.x]; }'
+source = '#include <cuda_fp16.h>\\n__global__ void twice(__half *x) { x[threadIdx.x] = __hadd(x[threadIdx.x], x[threadIdx.x]); }'
 x = torch.arange(4, dtype=torch.float16, device="cuda")
 torch.cuda._compile_kernel(source, "twice")(grid=(1, 1, 1), block=(4, 1, 1), args=[x])
 print(x.tolist())
@@ -157,4 +157,4 @@ def test_forward_compatibility_loads_ptx_that_the_driver_refuses(python):
         in python("-m", "cujitfix", "fix", "--yes", "--add", "cuda-compat", CONDA_PREFIX=prefix).stdout
     )
     done = python("-c", "import cujitfix" + NEW_PTX)
-    assert done.stdout == "42\n", done.stderr
+    assert done.stdout == "42\n", (done.returncode, done.stderr)

@@ -145,6 +145,8 @@ def test_nvcc_is_a_note_until_it_is_added(machine, wheelhouse):
 
     assert machine.cli("fix", "--yes", "--add", "nvcc", "--wheels", wheelhouse(*NVCC_13_0)).returncode == 0
     home = machine.cli("home").stdout.strip()
+    (machine.cwd / "k.cu").write_text("__global__ void k() {}")
+    assert machine.execute(f"{home}/bin/nvcc", "-shared", "-Xcompiler", "-fPIC", "k.cu").returncode == 0
     for way in WAYS:
         assert under(machine, way, TORCH_HOME + "show([CUDA_HOME, os.environ.get('CUDA_HOME'), os.environ['PATH']])") == [
             home, None, machine.variables["PATH"],

@@ -10,7 +10,7 @@ NVVM, LIBDEVICE, PTXAS, NVCC, CUDART, COMPAT = "nvvm", "libdevice", "ptxas", "nv
 # The runtime's headers (cuda_fp16.h), the compiler's (crt/) and CCCL's. Wheels ship them apart.
 RUNTIME, CRT, CCCL = HEADERS = ("runtime", "crt", "cccl")
 # All that nvcc needs to build a library.
-WITH_NVCC = (NVCC, PTXAS, "cicc", NVVM, LIBDEVICE, *HEADERS, CUDART, "cudadevrt")
+WITH_NVCC = (NVCC, "fatbinary", PTXAS, "cicc", NVVM, LIBDEVICE, *HEADERS, CUDART, "cudadevrt")
 WITH_DEVICE_HEADERS = ("curand",)  # the libraries whose headers kernels include
 # What `fix --add` takes besides the name of one part.
 GROUPS = {NVCC: WITH_NVCC, NVVM: (NVVM, LIBDEVICE), "headers": HEADERS}
@@ -146,6 +146,10 @@ _ROWS = (
         NVCC, "nvcc", "nvcc", "bin", {13: "nvidia-cuda-nvcc"}, "cuda_nvcc", "cuda-nvcc-impl",
         marker=_RELEASE, same_release_as=RUNTIME, knows_gpus=True, megabytes=45,
         companions=("__nvcc_device_query", "bin2c", "crt", "cudafe++", "fatbinary", "nvlink"),
+    ),
+    _file(
+        "fatbinary", "nvcc's own header", "fatbinary_section.h", "include", {13: "nvidia-cuda-nvcc"}, "cuda_nvcc",
+        "cuda-nvcc-dev", same_release_as=RUNTIME, megabytes=45,
     ),
     _file(
         "cicc", "cicc", "cicc", "nvvm/bin", {13: "nvidia-nvvm"}, "cuda_nvcc", "cuda-nvvm-tools",

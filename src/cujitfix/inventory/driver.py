@@ -11,7 +11,7 @@ from cujitfix.inventory.model import Driver
 from cujitfix.releases import Version
 from cujitfix.store import Holdings, untrusted
 from cujitfix.system import host
-from cujitfix.system.common import names_in, read_text, stamp_of
+from cujitfix.system.common import expand, names_in, read_text, stamp_of
 
 STUB_FIX = (
     f"Take the stubs folder out of {host.LIBRARY_PATH}, and delete any libcuda.so.1 link to a stub. "
@@ -43,10 +43,9 @@ def _kernel_module(paths: Sequence[str]) -> Version | None:
 
 def circumstances(path: str) -> dict[str, object]:
     """All that the trial of a forward-compatibility driver depends on."""
-    from cujitfix.inventory.gpus import all_gpus
-
     module = _kernel_module(host.paths_of(DRIVER, DRIVER_FOLDERS))
-    gpus = sorted({f"{gpu.name} sm_{gpu.arch}" for gpu in all_gpus() or ()})
+    # Their PCI numbers. NVML would tell more, but it loads the system's driver library, which then keeps the soname.
+    gpus = sorted({read_text(path).strip() for path in expand("/sys/module/nvidia/drivers", "pci:nvidia/0*/device")})
     return {"path": path, "file": list(stamp_of(path)[2:]), "module": str(module or ""), "gpus": gpus}
 
 

@@ -123,11 +123,6 @@ def _ask(source: Callable[[], list[Gpu] | None]) -> list[Gpu] | None:
         return None
 
 
-def all_gpus() -> list[Gpu] | None:
-    """Visible or not, and without loading the driver library."""
-    return _ask(_from_nvml)
-
-
 def visible_gpus(exact: bool) -> tuple[Gpu, ...]:
     """With `exact`, a child process settles what NVML leaves open, such as the order of mixed GPUs."""
     visible, order = os.environ.get("CUDA_VISIBLE_DEVICES"), os.environ.get("CUDA_DEVICE_ORDER")

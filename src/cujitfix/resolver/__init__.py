@@ -119,7 +119,8 @@ def reasons(inventory: Inventory, plan: Plan) -> list[tuple[Copy, str]]:
         if users := [each.consumer.name for each in plan.outcomes if copy in (each.nvrtc, each.nvjitlink)]:
             return f"{CHOSEN}{users[0]} finds it by itself"
         if copy.path in private:
-            return f"{CHOSEN}for compile() and link() alone"
+            merit = known.get(copy.path, "").startswith(CHOSEN) and f"{known[copy.path]}, "
+            return f"{merit or CHOSEN}for compile() and link() alone"
         text = known.get(copy.path, CHOSEN)
         return f"nothing needs its CUDA {copy.version.major}" if text.startswith(CHOSEN) else text
 
