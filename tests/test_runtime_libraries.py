@@ -20,7 +20,7 @@ from support.parts import (
 )
 
 RUNTIME_13 = HEADERS_13_0[0]
-NVTX_11, NVTX_12 = "nvidia-nvtx-cu11==11.8.86", "nvidia-nvtx-cu12==12.4.127"
+NVTX_12 = "nvidia-nvtx-cu12==12.4.127"
 USE = "from fast import kernels; show(kernels.version)"
 MAPS = "[line.split()[-1] for line in open('/proc/self/maps') if {!r} in line][:1]"
 
@@ -130,9 +130,14 @@ def test_wheels_where_the_rpath_does_not_reach(machine):
 
 @pytest.mark.parametrize("fate", ["overwritten", "deleted"])
 def test_a_file_that_another_majors_wheel_has_taken(machine, wheelhouse, fate):
-    pinned_torch(machine, NVTX_12).install("pip", *([NVTX_11] if fate == "overwritten" else []), NVTX_12)
-    if fate == "deleted":
-        machine.find("libnvToolsExt.so.1").unlink()
+    """NCCL's real wheels are in the large tier. Here the other major's differs from the real one by a byte."""
+    file = pinned_torch(machine, NVTX_12).install("pip", NVTX_12).find("libnvToolsExt.so.1")
+    data = file.read_bytes() + b"\0"
+    file.unlink()
+    if fate == "overwritten":
+        file.write_bytes(data)
+        record = f"nvidia/nvtx/lib/{file.name},,{len(data)}\n"
+        machine.pretend("nvidia-nvtx-cu11", "11.8.86", files={"nvidia_nvtx_cu11-11.8.86.dist-info/RECORD": record})
     (fault,) = findings_of(machine.doctor(), "library-mismatch")
     assert fault["severity"] == "error" and "nvidia-nvtx-cu12 12.4.127" in fault["summary"]
     assert ("nvidia-nvtx-cu11" in fault["summary"]) == (fate == "overwritten")

@@ -113,11 +113,7 @@ def test_a_toolkit_or_a_variable_that_works_is_left_alone(machine):
         assert (
             machine.value(script, **variables) == machine.value(f"import cujitfix\n{script}", **variables) == str(root)
         )
-    (machine.sysroot / "usr/local").mkdir(parents=True)
-    root.rename(machine.sysroot / "usr/local/cuda")
-    for name in ("lib64", "include"):
-        (machine.sysroot / "usr/local/cuda" / name).unlink()
-        (machine.sysroot / "usr/local/cuda" / name).symlink_to(f"targets/x86_64-linux/{name.removesuffix('64')}")
+    whole_toolkit(machine, *NVCC_13_0)
     assert machine.value(f"import cujitfix\n{script}") == "/usr/local/cuda" and not homes(machine)
 
 

@@ -90,6 +90,7 @@ STATED = {
         "error: libnvrtc-builtins.so.12.8 was not found",
     ],
     "linker-too-old": [
+        "ImportError: fast.so: undefined symbol: __nvJitLinkComplete",
         "ImportError: libcusparse.so.12: undefined symbol: __nvJitLinkCreate_12_8, version libnvJitLink.so.12",
         "ImportError: nvJitLink is too old. Use at least version 12.3.",
     ],
@@ -101,6 +102,7 @@ STATED = {
         "fatal : Unsupported .version 8.7; current version is '8.4'\nlink gave NVJITLINK_ERROR_PTX_COMPILE",
     ],
     "nvvm-not-found": [
+        "INTERNAL: libdevice is required by this HLO module but was not found at ./libdevice.10.bc",
         "OSError: libnvvm.so: cannot open shared object file",
         "INTERNAL: libdevice not found at ./libdevice.10.bc",
         "NvvmSupportError: Could not find module 'nvvm.dll'",
@@ -109,6 +111,7 @@ STATED = {
         "No such file or directory: '/env/nvvm/libdevice/libdevice.10.bc'",
     ],
     "library-not-found": [
+        "ImportError: DLL load failed while importing cublas: The specified module could not be found.",
         'OSError: Error loading "C:\\app\\cudnn64_9.dll" or one of its dependencies.',
         "OSError: libnvrtc.so.12: cannot open shared object file: No such file or directory",
         "RuntimeError: failed to load libcufft.so.11",
@@ -164,6 +167,7 @@ STATED = {
         "[CUDA_ERROR_NO_BINARY_FOR_GPU] while loading the module",
     ],
     "header-not-found": [
+        "RuntimeError: Failed to auto-detect CUDA root directory.",
         'blur.cu(1): catastrophic error: cannot open source file "cuda_fp16.h"',
         "blur.c:1:10: error: cuda_runtime.h: No such file or directory",
         "RuntimeError: Failed to find CUDA headers.",
@@ -177,6 +181,7 @@ STATED = {
         'cuda_fp8.hpp(7): error: incomplete type "__nv_fp8_e8m0" is not allowed',
     ],
     "offline-compiler": [
+        "CMake Error: No CMAKE_CUDA_COMPILER could be found.",
         "RuntimeError: Could not find nvcc",
         "sh: 1: ptxas: not found",
         "'nvcc' is not recognized as an internal or external command",
@@ -241,6 +246,7 @@ SUGGESTED = {
         "The backend requires at least CUDA 10.0, got v0.0",
     ],
     "driver-too-old": [
+        "CudaDriverError: driver missing function: cuMemAllocAsync.",
         "DeviceError: cudaErrorCallRequiresNewerDriver",
         "graph update gave CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER",
         "RuntimeError: API call is not supported in the installed CUDA driver",
@@ -360,6 +366,8 @@ SUGGESTED = {
         "Exception: this GPU is too old for CUDA 13",
     ],
     "no-kernel-image": [
+        "Error: this GPU is not among the CCs this version of PyTorch was built for",
+        "ERROR : Arch conditional MMA instruction used without targeting its architecture.",
         "UserWarning: PyTorch no longer supports this GPU",
         "UserWarning: the minimum cuda capability supported by this version of PyTorch is 7.5",
         "error: the binary is missing the necessary PTX",

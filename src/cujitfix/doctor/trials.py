@@ -73,7 +73,10 @@ class Trial:
 
 def trials_of(report: dict[str, Any]) -> list[Trial]:
     trials = {consumer["name"]: Trial(consumer) for consumer in report.get("consumers", ())}
-    return [trial for trial in trials.values() if trial.row not in jobs.ROWS_WITHOUT_JOB]
+    # A package without a row has no job but its import, which tells nothing if the look has found it sound.
+    troubled = {finding["facts"].get("consumer") for finding in report.get("findings", ())}
+    with_job = [trial for trial in trials.values() if trial.row not in jobs.ROWS_WITHOUT_JOB]
+    return [trial for trial in with_job if trial.row or trial.name in troubled]
 
 
 def script_of(job: Job, on_gpu: bool) -> str:

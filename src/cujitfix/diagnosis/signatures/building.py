@@ -78,6 +78,7 @@ TABLE = {
         symptom("status_arch_mismatch", "statusarchmismatch", wording="gpu-refused"),  # cuBLAS, cuDNN
     ],
     "no-kernel-image": [
+        suggests("ccs this version of pytorch was built for", "used without targeting"),  # PyTorch, CUTLASS
         states("no kernel image is available", "no_binary_for_gpu", "nobinaryforgpu", "nokernelimagefordevice"),
         status("209"),
         states("is not compatible with the current pytorch", before=f"(?:capability {_ARCH})?", warning=True),
@@ -109,7 +110,7 @@ TABLE = {
         states("fatal error:", then=rf"(?=[\w/]{{1,60}}\.(?:h|hpp|cuh):){_HEADER}:"),  # gcc, in any language
         states(": no such file or directory", before=f"error: {_HEADER}"),
         suggests("file not found", before=rf"warning: {_HEADER}: (?:\[jitify\])?"),
-        states("failed to find cuda headers"),  # CuPy
+        states("failed to find cuda headers", "failed to auto-detect cuda root directory"),  # CuPy
         suggests("): catastrophic error", before=_IN_CUDA_HEADER, then=f"{_NUMBER} {_CANNOT_OPEN}"),
     ],
     "header-mismatch": [
@@ -122,6 +123,7 @@ TABLE = {
         symptom("was not declared", before=_NEWER_NAME, wording="old-headers"),
     ],
     "offline-compiler": [
+        states("no cmake_cuda_compiler could be found", implies=("program", "nvcc")),  # CMake
         not_found(f"{_TOOL}'?:? (?:command|compiler|executable|binary|program|--version|-v)?", whole=True),
         states("is not recognized", before=f"{_TOOL}'?"),  # cmd.exe
         states("no such file or directory: '", then=f"[^']{{0,200}}{_TOOL}'"),

@@ -23,6 +23,7 @@ TABLE = {
         symptom("nvrtc_error unknown"),  # what old releases call that failure
     ],
     "linker-too-old": [
+        states("undefined symbol: __nvjitlink", then=r"[a-z]{1,30}(?![\w])"),
         states("_nvjitlink", before="(?:undefined reference to|symbol|entry point) :? '? _?",
                then=r"[a-z]{1,30}_(?P<major>\d\d)_(?P<minor>\d)"),
         states("is too old", before=r"nvjitlink[\w.]{0,12}",
@@ -52,12 +53,14 @@ TABLE = {
         suggests("undefined symbol:", then=r"(?:_z[a-z]{1,2}\d{1,2})?(?P<library>cudnn|cublas|cuda(?=[a-z]))"),
     ],
     "nvvm-not-found": [
+        states("libdevice is required by this hlo module but was not found"),  # XLA
         missing(_NVVM),
         states("missing libdevice file", "path to libdevice library not specified"),  # numba, Triton
         states("libdevice.10.bc", before="no such file[a-z:]{0,20} '?[^']{0,200}"),
         symptom("jit compilation failed.", before="(?<!ptx)", near=r"tensorflow|\[op:|\{\{node|unknownerror"),
     ],
     "library-not-found": [
+        states("dll load failed while importing", then=r"(?P<file>cublas|cusolver|cusparse|cufft|curand|nvrtc):"),
         states("or one of its dependencies", before=rf"(?<!_){FILE}'? \(?", unless=BROKEN, wording="or-dependency"),
         missing(FILE),
         states(CANNOT, then=rf"{LEAD_IN} '? (?P<file>nvrtc|nvjitlink)'? lib(?:rary)?(?!\.|cu|nv)", unless=BROKEN),

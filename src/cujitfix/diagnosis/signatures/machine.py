@@ -30,6 +30,7 @@ TABLE = {
         suggests("nvml", then=r"\w{0,20}? (?:err|error|failure|failed)[:=(]{0,2}18(?!\d|\.\d)", reach=40),
     ],
     "driver-too-old": [
+        suggests("driver missing function: cu", wording="driver-call"),  # numba
         states("errorinsufficientdriver", "driver version is insuff"),
         status("35"),
         suggests("requiresnewerdriver", "requires_newer_driver", "is not supported in the installed cuda driver",
