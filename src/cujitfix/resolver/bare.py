@@ -69,7 +69,8 @@ def pair_of(inventory: Inventory, outcome: Outcome) -> tuple[Copy | None, Copy |
     """The NVRTC and nvJitLink that a consumer gets without cujitfix."""
     consumer = outcome.consumer
     if consumer.finds == PATHFINDER:
-        linker = through_pathfinder(inventory, NVJITLINK) if outcome.nvjitlink or consumer.links else None
+        uses_linker = outcome.nvjitlink or consumer.links or not consumer.compiles
+        linker = through_pathfinder(inventory, NVJITLINK) if uses_linker else None
         return through_pathfinder(inventory, NVRTC), linker
     nvrtc = found_in_major(inventory, consumer, NVRTC, consumer.major) if consumer.compiles else None
     symbols = consumer.linker_symbols
