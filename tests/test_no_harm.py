@@ -35,10 +35,15 @@ def alone(environment, name, *before):
 
 
 def is_deliberate(environment, steps, name, kind, bare, now):
-    """The only changes of version that are allowed. docs/choosing.md lists them. None excuses a failure."""
+    """The only changes of version that are allowed. docs/choosing.md has them. None excuses a failure."""
     same_major = bare[:2] == now[:2]
     if kind == "nvjitlink" and environment.cusparse and same_major and bare < CUSPARSE_NEEDS <= now:
         return True  # the installed cuSPARSE cannot be loaded beside the older linker
+    linkers = [
+        release for release, kinds, copies, _ in environment.carriers.values() if kind in kinds and copies != HASHED
+    ]
+    if kind == "nvjitlink" and environment.bindings and same_major and min(linkers, default=bare) < bare < now:
+        return True  # a package's older linker would break cuda-bindings if it came first
     if not same_major and (name == "cuda-bindings" or (name == "cupy" and environment.cupy == 14)):
         if environment.cupy == 14:
             return now[:2] == "12"  # cuda-pathfinder must give it the major that it was built for
