@@ -33,8 +33,9 @@ serve_extension: "Callable[[str, str], bool] | None" = None
 def _has_additions() -> bool:
     """Whether `fix --add` has named a library for this environment. store/writing.py leaves the marker."""
     _Finder.unchecked = False
-    default = os.environ.get("LOCALAPPDATA" if os.name == "nt" else "XDG_DATA_HOME") or "~/.local/share"
-    own = os.environ.get("CUJITFIX_HOME", "").strip("\"' ") or os.path.join(default, "cujitfix")
+    variable, default = ("LOCALAPPDATA", "~/AppData/Local") if os.name == "nt" else ("XDG_DATA_HOME", "~/.local/share")
+    own, data = (os.environ.get(name, "").strip("\"' ") for name in ("CUJITFIX_HOME", variable))
+    own = own or os.path.join(data if os.path.isabs(data) else default, "cujitfix")
     if os.path.exists(os.path.join(sys.prefix, "share/cujitfix/store/v1/added/shared")):
         return True
     folder = os.path.join(os.path.expanduser(own), "store/v1/added")
@@ -42,14 +43,20 @@ def _has_additions() -> bool:
     return bool(name and os.path.exists(os.path.join(folder, name)))
 
 
-def _activate() -> None:
+def _guarded(function: "Callable[..., Any]", *arguments: str) -> "Any":
+    """None if cujitfix fails, as it does when it has been uninstalled under a live process."""
     try:
-        # This waits for another thread that is activating, but not for this one.
-        _Finder.waiting = getattr(__import__("cujitfix").__spec__, "_initializing", False)
+        return function(*arguments)
     except Exception as error:
         if type(error).__name__ == "ToolchainError":  # CUJITFIX_STRICT asked for it
             raise
-        _Finder.waiting = False
+        return None
+
+
+def _activate() -> None:
+    # This waits for another thread that is activating, but not for this one.
+    package = _guarded(__import__, "cujitfix")
+    _Finder.waiting = bool(package) and getattr(package.__spec__, "_initializing", False)
 
 
 def _leave_traceback(error: BaseException) -> None:
@@ -72,7 +79,7 @@ class _StandIn:
         was_imported = spec.name in sys.modules
         _activate()
         if listener := listeners.get(spec.name):
-            self._afterwards = listener(spec.name)
+            self._afterwards = _guarded(listener, spec.name)
         if not was_imported and spec.name in sys.modules:  # cujitfix has imported it
             self._imported_spec = sys.modules[spec.name].__spec__
             return sys.modules[spec.name]
@@ -143,7 +150,7 @@ def _create_dynamic(spec: "Any", *more: "Any") -> "Any":
     except BaseException as error:
         if is_about_cuda := isinstance(error, ImportError) and any(word in str(error) for word in _ABOUT_CUDA):
             _activate()
-        if not (is_about_cuda and serve_extension and serve_extension(spec.name, spec.origin)):
+        if not (is_about_cuda and serve_extension and _guarded(serve_extension, spec.name, spec.origin)):
             _leave_traceback(error)
             raise
     return _pythons_create_dynamic(spec, *more)

@@ -97,6 +97,14 @@ def start_fix(machine):
     )
 
 
+def test_a_dry_run_tells_of_an_added_library_and_of_what_needs_the_driver(machine):
+    machine.install(*pair("12.8"), "nvidia-cuda-runtime-cu12==12.9.79")
+    dry = machine.cli("fix", "--dry-run", "--add", "libcudart.so.12")
+    assert "Plan: load libcudart.so.12 for every program" in dry.stdout and not store(machine).exists()
+    assert "only on the machine that has the driver" in machine.cli("fix", "--dry-run", "--add", "cuda-compat").stdout
+    assert "CUJITFIX_CUDA" not in machine.cli("fix", "--dry-run", "--cuda", "12.4").stdout
+
+
 def test_nothing_changes_without_consent(old_linker):
     dry, unasked = old_linker.cli("fix", "--dry-run"), old_linker.cli("fix")
     assert (dry.returncode, unasked.returncode) == (0, 1) and "--yes" in unasked.stdout

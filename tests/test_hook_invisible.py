@@ -119,3 +119,14 @@ def test_a_failure_is_explained_once_whoever_shows_it(machine):
     for program in (f"{own_hook}; import cujitfix; {FAILURE}", f"import cujitfix; {own_hook}; {FAILURE}"):
         done = machine.run(program)
         assert done.stdout == "mine\n" and done.stderr.count(HEADING) == 1
+
+
+def test_imports_go_on_after_cujitfix_has_gone_from_under_the_process(machine):
+    script = """
+import cujitfix, cujitfix_hook
+cujitfix_hook.listeners["colorsys"] = cujitfix.activation.before_import
+cujitfix.activation.__path__.clear()
+import colorsys
+show(colorsys.__name__)
+"""
+    assert machine.value(script) == "colorsys"

@@ -1,6 +1,7 @@
 """A start that is kept for the next process is the same start, and never outlives what it rests on."""
 
 import os
+import shutil
 
 import pytest
 
@@ -82,3 +83,20 @@ def test_pytorchs_libraries_are_looked_at_again_when_one_comes_in_front(machine)
     (front / "libcudart.so.12.4.127").hardlink_to(library(RUNTIME_12_4, "libcudart.so.12"))
     (front / "libcudart.so.12").symlink_to("libcudart.so.12.4.127")
     assert machine.value("import cujitfix; " + TORCHS_RUNTIME) == 12090
+
+
+def test_a_driver_that_one_program_brought_is_not_kept_for_others(machine):
+    machine.driver("12.9", 89).toolkit(*pair("12.4"))
+    which = "import cujitfix; show(cujitfix.activation.active_survey().inventory.driver.path)"
+    system = machine.value(which, CUJITFIX_HOME=machine.folder / "other")
+    (machine.folder / "private").mkdir()
+    private = shutil.copy(system, machine.folder / "private")
+    assert machine.value(f"{HASTY}import ctypes; ctypes.CDLL({private!r}); {which}") == private
+    assert machine.value(HASTY + which) == system
+
+
+def test_root_leaves_another_users_home_alone(machine):
+    machine.driver("12.9", 89).toolkit(*pair("12.4"))
+    # A user namespace has no second user to give the folder to.
+    stat = "real = os.stat; os.stat = lambda p, **k: os.stat_result((*real(p)[:4], 1234, *real(p)[5:])) if p == os.environ['HOME'] else real(p, **k)"
+    assert machine.value(f"{stat}\n{START}")[0] and not (machine.home / ".cache").exists()

@@ -24,6 +24,7 @@ class Settings(Record):
     cache_bytes: int
     problems: tuple[Finding, ...]
     shared_only: bool = False  # plan as for another user, who lacks this one's store
+    cuda_source: str = "CUJITFIX_CUDA="
 
 
 def unquote(text: str) -> str:

@@ -139,12 +139,13 @@ def _start(settings: Settings) -> list[Finding]:
         return _watch(start)
     from cujitfix.activation import starting
 
+    had_driver = starting.has_driver()  # then it is this program's choice, and no later one's
     surveyed = pin(settings)
     if settings.debug:
         starting.trace(surveyed)
     if again:
         return starting.complaints(surveyed)
-    if not defects:
+    if not defects and not had_driver:
         starting.keep(surveyed)
     if surveyed.inventory.holdings.added:
         _serve_module(None)

@@ -14,7 +14,7 @@ from typing import Any
 
 from cujitfix.records import Record
 from cujitfix.system import host
-from cujitfix.system.common import names_in
+from cujitfix.system.common import names_in, read_text
 from cujitfix.system.folders import exposed_part, home, make_private, write_atomically
 
 FORMAT = 1
@@ -65,7 +65,7 @@ def _place(name: str) -> tuple[str, str, object]:
     ):
         raise OSError("nothing is kept here")
     variables = sorted(item for item in os.environ.items() if item[0].startswith(_VARIABLES))
-    key = [sys.version, sys.prefix, host.PROCESSOR, __file__, _sites(), variables]
+    key = [sys.version, sys.prefix, host.PROCESSOR, __file__, _sites(), variables, read_text(host.KERNEL_MODULE)]
     number = int.from_bytes(ascii(key[:5]).encode(), "little") % _NAMES
     return base, os.path.join(base, "starts", f"v{FORMAT}", f"{number}-{name}"), key
 

@@ -63,6 +63,7 @@ class Moment:
         self._surveyed, self._defects, self._trace = surveyed, defects, trace
         self._inventory: Inventory | None = None
         self._earlier: dict[str, str | None] = {}
+        self._ours: dict[str, str | None] = {}
         self._to_settle: list[tuple[Supply, str, str]] = []
         self.supplies: tuple[Supply, ...] = ()
         self.too_late: list[Finding] = []
@@ -86,6 +87,7 @@ class Moment:
             else:
                 before = os.environ.get(name, "") if setting.joiner else ""
                 os.environ[name] = setting.joiner.join(filter(None, (before, setting.form.format(value))))
+            self._ours[name] = os.environ.get(name)
 
     def _act(self, supply: Supply, action: Action) -> None:
         self._trace(f"before {action.before or 'anything'}, {action}: {action.reason}")
@@ -143,6 +145,8 @@ class Moment:
             if repr(value)[1:-1] not in answer:
                 self.too_late.append(came_first(supply.consumer))
         for name, earlier in self._earlier.items():
+            if os.environ.get(name) != self._ours.get(name):
+                continue  # the program has set it since
             if earlier is None:
                 os.environ.pop(name, None)
             else:

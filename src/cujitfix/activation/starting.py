@@ -15,6 +15,7 @@ from cujitfix.resolver.plan import Action, Bridge, Preload
 from cujitfix.resolver.survey import Survey
 from cujitfix.settings import Settings
 from cujitfix.store import Holdings
+from cujitfix.system import host
 
 _MAX_ATTEMPTS = 16
 
@@ -108,6 +109,10 @@ def is_plain(inventory: Inventory) -> bool:
         or any(word in found.name for found in inventory.distributions for word in words)
         or any(consumer.binary for consumer in inventory.consumers)
     )
+
+
+def has_driver() -> bool:
+    return host.loaded_library(DRIVER) is not None
 
 
 def keep(surveyed: Survey) -> None:

@@ -243,7 +243,8 @@ JAX = (
 
 
 def _tensorflow_root(need: Need, consumer: Consumer) -> Iterator[Need]:
-    chosen = "".join(os.environ.get("XLA_FLAGS", "").partition(_XLA_OPTION)[2].split()[:1]).strip("\"'")
+    rest = os.environ.get("XLA_FLAGS", "").partition(_XLA_OPTION)[2]
+    chosen = rest[1:].partition(rest[0])[0] if rest.startswith(("'", '"')) else "".join(rest.split()[:1])
     yield need._replace(own=(chosen,), chosen_by="XLA_FLAGS") if chosen else need
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from cujitfix import store
 from cujitfix.catalog.layouts import HOMES
-from cujitfix.catalog.parts import GROUPS, PARTS
+from cujitfix.catalog.parts import COMPAT, GROUPS, PARTS
 from cujitfix.cli.doctor import examine_with_progress, show_verdict
 from cujitfix.cli.output import BOLD, can_ask, say
 from cujitfix.doctor.examination import examine
@@ -54,14 +54,14 @@ def _clear(everything: bool, shared: bool) -> int:
 
 def _agreed() -> bool:
     if not can_ask():
-        say("Nothing was changed: there is no terminal to ask on. Pass --yes to go ahead.")
+        say("Nothing was fetched: there is no terminal to ask on. Pass --yes to go ahead.")
         return False
     try:
         answer = input("Fetch these? [y/N] ")
     except EOFError:
         answer = ""
     if answer.strip().lower() not in ("y", "yes"):
-        say("Nothing was changed.")
+        say("Nothing was fetched.")
         return False
     return True
 
@@ -85,8 +85,20 @@ def _show_plan(wanted: list[Item], root: str) -> None:
 
 def _show_download(wanted: list[Item]) -> None:
     if wheels := [item["requirement"] for item in wanted if not item["conda"]]:
-        command = host.quote_command(["python", "-m", "pip", "download", "--no-deps", "-d", "wheels", *wheels])
+        command = host.quote_command(["pip", "download", "--no-deps", "-d", "wheels", *wheels])
         say(f"With no network here, run this elsewhere, then pass --wheels wheels:\n  {command}")
+    if len(wheels) < len(wanted):
+        say("What comes from conda-forge cannot be brought that way: it needs a network, or a channel's mirror, here.")
+
+
+def _show_dry_run(wanted: list[Item], drivers: list[str], libraries: list[str], shared: bool) -> None:
+    for path in drivers:
+        say(f"Plan: try the forward-compatibility driver {path}. If it works, other things may need fetching.")
+    if wanted:
+        _show_plan(wanted, writing.require_root(shared))
+        _show_download(wanted)
+    for name in libraries:
+        say(f"Plan: load {name} for every program of this environment.")
 
 
 def _stored(root: str, item: Item, wheels: str | None, count: str) -> str:
@@ -133,11 +145,17 @@ def run(arguments: argparse.Namespace) -> int:
         return _clear(arguments.clear == "all", arguments.shared)
     added = [addition(what) for listed in arguments.add for what in listed.split(",")]
     wishes = {"headers": arguments.headers, "add": added, "shared": arguments.shared}
+    libraries = [name for name in added if name not in (*PARTS, *GROUPS)]
     done: list[str] = []
     for _ in range(_MAX_ROUNDS):
         report = examine(prove=False, wishes=wishes | {"verify": not done}, cuda=arguments.cuda)
-        drivers = [path for path in report.get("forward_drivers", ()) if path not in done and not arguments.dry_run]
+        drivers = [path for path in report.get("forward_drivers", ()) if path not in done]
         wanted = [item for item in report.get("repair", ()) if item["requirement"] not in done]
+        if arguments.dry_run and (wanted or drivers or libraries):
+            _show_dry_run(wanted, drivers, libraries, arguments.shared)
+            return 0
+        if COMPAT in added and not done and not (report.get("driver") or {}).get("path"):
+            say(f"{COMPAT} can be tried only on the machine that has the driver. Ask for it there.", BOLD)
         if drivers:  # first, since what is to be fetched depends on the driver
             _try_drivers(drivers, arguments.shared)
             done += drivers
@@ -145,18 +163,15 @@ def run(arguments: argparse.Namespace) -> int:
         if not wanted:
             break
         _show_plan(wanted, writing.require_root(arguments.shared))
-        if arguments.dry_run:
-            _show_download(wanted)
-            return 0
         if not arguments.yes and not _agreed():
             return 1
         _install(wanted, arguments)
         done += [item["requirement"] for item in wanted]
-    if (libraries := [name for name in added if name not in (*PARTS, *GROUPS)]) and not arguments.dry_run:
+    if libraries:
         with writing.locked(say, arguments.shared) as root:
             writing.update_record(root, added=libraries)
         done += libraries
-    report = examine_with_progress(cuda=arguments.cuda)
+    report = examine_with_progress(prove=not arguments.dry_run, cuda=arguments.cuda)
     if not done:
         say(
             "Nothing needs fetching."

@@ -16,7 +16,7 @@ from cujitfix.compiler.native import Result
 from cujitfix.compiler.precompiled import Group, Sharing, scratch_folder
 from cujitfix.compiler.worker import Setup
 from cujitfix.inventory.model import Copy
-from cujitfix.system.common import stamp_of
+from cujitfix.system.common import interpreter, stamp_of
 
 # A bare stand-in for the package lets its modules be imported from wherever they are, without running __init__.py.
 _BOOTSTRAP = (
@@ -41,18 +41,6 @@ class NoWorker(Exception):
     """None can be started here, so the call has to be made in this process."""
 
 
-def _python() -> str:
-    """In a program that embeds Python, sys.executable may be that program."""
-    if not getattr(sys, "frozen", False):
-        # On Windows a virtual environment's python.exe is only a launcher of the real one.
-        real = getattr(sys, "_base_executable", None) if sys.platform == "win32" else sys.executable
-        installed = "python.exe" if sys.platform == "win32" else "bin/python{}.{}".format(*sys.version_info)
-        for path in (real, os.path.join(sys.base_exec_prefix, installed)):
-            if path and os.path.basename(path).lower().startswith("python") and os.path.isfile(path):
-                return path
-    raise NoWorker
-
-
 class Worker:
     """One thread at a time may `run`. Any may `kill`. After a crash, the next call gets a new process."""
 
@@ -68,11 +56,12 @@ class Worker:
         builtins, nvrtc, linker = self._libraries
         if any(copy and stamp_of(copy.path) != copy.stamp for copy in self._libraries):
             raise NoWorker  # the file is no longer the library that this process has loaded
-        command = [_python(), "-I", "-S", *(["-B"] if sys.dont_write_bytecode else []), "-c", _BOOTSTRAP, _PACKAGE]
+        arguments = ["-I", "-S", *(["-B"] if sys.dont_write_bytecode else []), "-c", _BOOTSTRAP, _PACKAGE]
         with self._lock:
             if self._dismissed:
                 raise NoWorker
             try:
+                command = [interpreter(), *arguments]
                 scratch, self._printed = self._make_files()
                 pipe = subprocess.PIPE
                 self._process = subprocess.Popen(

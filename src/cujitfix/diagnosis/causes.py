@@ -67,7 +67,8 @@ WORDINGS = {
     ),
     "link-time": (
         "The host linker did not find a CUDA library[[ ({file})]].",
-        "Put the folder that holds it in LIBRARY_PATH (LIB on Windows). For -lcuda, the toolkit's lib64/stubs will do.",
+        "For Triton's -lcuda, put `import cujitfix` first. Otherwise put the folder that holds it in LIBRARY_PATH "
+        "(LIB on Windows): for -lcuda, a toolkit's lib64/stubs will do.",
     ),
     "no-driver": (
         "The NVIDIA driver's library was not found.",
@@ -106,7 +107,7 @@ WORDINGS = {
     ),
     "header-not-found": (
         "CUDA's headers[[ ({header})]] were not found.",
-        "Install the headers of NVRTC's own release.",
+        f"{_PRELOAD}: that supplies the headers of NVRTC's own release, if they are installed anywhere.",
     ),
     "header-mismatch": (
         "The CUDA headers belong to another release than the compiler.",

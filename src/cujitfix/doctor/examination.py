@@ -26,6 +26,8 @@ _ONLY_LOOKED = "this was only a look"
 def _crash(probe: Child, step: str) -> list[Finding]:
     summary = f"The test process {probe.fate} at the step '{step}'.{probe.last_words}"
     fix = "Reinstall the driver." if step in ("look", "launch") else "Reinstall the library that this step uses."
+    if probe.status is None:
+        fix = f"If this machine is only slow, pass a longer --timeout to `cujitfix doctor`. If not: {fix}"
     return [*explain(probe.output), Finding("probe-crashed", summary, fix, {"step": step, "status": probe.status})]
 
 

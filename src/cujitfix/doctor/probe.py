@@ -94,7 +94,8 @@ def _why_no_gpu(surveyed: Survey) -> str:
 
 def main(options: dict[str, Any]) -> None:
     settings = read_settings()
-    settings = settings._replace(cuda=cuda_version(options["cuda"] or "") or settings.cuda)
+    if cuda := cuda_version(options["cuda"] or ""):
+        settings = settings._replace(cuda=cuda, cuda_source="--cuda ")
     settings = settings._replace(shared_only=options["wishes"].get("shared", False))
     _tell(begin="look")
     surveyed = survey(settings, thorough=True)

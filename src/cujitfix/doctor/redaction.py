@@ -8,7 +8,7 @@ from typing import Any
 from cujitfix.findings import Finding
 
 _CREDENTIALS = re.compile(
-    r"(?<=://)[^/\s@]{1,500}@|(?i:(?<=token=)|(?<=password=)|(?<=secret=)|(?<=key=))[^\s&/]{1,500}"
+    r"(?<=://)[^/\s]{1,500}@|(?i:(?<=token=)|(?<=password=)|(?<=secret=)|(?<=[^a-z]key=)|(?<=apikey=))[^\s&/]{1,500}"
 )
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

@@ -38,7 +38,7 @@ def _series_of(path: str) -> Version | None:
 def _kernel_module(paths: Sequence[str]) -> Version | None:
     """Where /sys does not tell, the driver library that was installed with the module does."""
     others = (_series_of(path) for path in paths if origin_of(path) != "compat")
-    return Version.parse(read_text("/sys/module/nvidia/version").strip()) or next(filter(None, others), None)
+    return Version.parse(read_text(host.KERNEL_MODULE).strip()) or next(filter(None, others), None)
 
 
 def circumstances(path: str) -> dict[str, object]:

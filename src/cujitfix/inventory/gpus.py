@@ -2,13 +2,13 @@
 
 import ctypes
 import os
-import sys
 from collections.abc import Callable
 
 from cujitfix.catalog.parts import NVML
 from cujitfix.inventory.driver import open_driver
 from cujitfix.inventory.model import Gpu
 from cujitfix.system import host
+from cujitfix.system.common import interpreter
 
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 _CHILD_SECONDS = 60
@@ -81,10 +81,10 @@ def _from_child() -> list[Gpu] | None:
     import subprocess
 
     cuda = open_driver()
-    if cuda is None or not sys.executable or getattr(sys, "frozen", False):
+    if cuda is None:
         return None
     try:
-        command = [sys.executable, "-I", "-S", "-c", _CHILD, host.path_of(cuda)]
+        command = [interpreter(), "-I", "-S", "-c", _CHILD, host.path_of(cuda)]
         answer = subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_CHILD_SECONDS, check=True
         )

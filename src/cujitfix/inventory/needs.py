@@ -1,6 +1,5 @@
 """Adds to an inventory what consumers need besides NVRTC and nvJitLink, and the copies that could meet those needs."""
 
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 
 from cujitfix.catalog import routes
@@ -12,6 +11,7 @@ from cujitfix.inventory.model import Copy, Inventory
 from cujitfix.releases import UNKNOWN, Version
 from cujitfix.settings import Settings
 from cujitfix.system import host
+from cujitfix.system.common import interpreter
 
 # Stands for every program of the environment, in what `fix --add` has asked for.
 ANY_PROGRAM = Consumer("this environment", compiles=False)
@@ -45,7 +45,7 @@ def _asked_version(copy: Copy) -> Version:
     import subprocess
 
     try:
-        command = [sys.executable, "-I", "-S", "-c", _ASK, copy.path, PARTS[copy.kind].version_call]
+        command = [interpreter(), "-I", "-S", "-c", _ASK, copy.path, PARTS[copy.kind].version_call]
         number = int(
             subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_ASK_SECONDS).stdout
         )
@@ -62,8 +62,6 @@ def _with_versions_in_front(inventory: Inventory) -> Inventory:
         for copy in inventory.copies
         if copy.version == UNKNOWN and not copy.defect and copy.reached_by(routes.LIBRARY_PATH)
     ]
-    if getattr(sys, "frozen", False):
-        return inventory
     asked = {(copy.kind, copy.folder): _asked_version(copy) for copy in nameless if PARTS[copy.kind].version_call}
 
     def with_version(copy: Copy) -> Copy:

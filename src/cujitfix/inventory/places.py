@@ -70,6 +70,11 @@ def _environment(sites: Sequence[str]) -> Iterator[Place]:
         yield Place(active, ROOT_SHAPE, routes.CONDA, "conda")
 
 
+def _program_folders() -> list[str]:
+    # WSL appends Windows' folders, which are slow to ask and hold no Linux toolkit.
+    return [folder for folder in absolute_entries(os.environ.get("PATH", "")) if not folder.startswith("/mnt/c/")]
+
+
 def _machine(parts: Sequence[Part], root: str) -> Iterator[Place]:
     for name in routes.PATHFINDER_ROOTS:
         if folder := folder_variable(name):
@@ -80,8 +85,7 @@ def _machine(parts: Sequence[Part], root: str) -> Iterator[Place]:
     prefixes = [name.partition("{}")[0] for part in libraries for name in part.files]
     for path in host.system_libraries(prefixes, [name for part in libraries for name in part.sonames()], root):
         yield Place(os.path.dirname(path), FLAT_SHAPE, routes.SYSTEM, "system", only=os.path.basename(path))
-    # WSL appends Windows' folders, which are slow to ask and hold no Linux toolkit.
-    on_path = [folder for folder in absolute_entries(os.environ.get("PATH", "")) if not folder.startswith("/mnt/c/")]
+    on_path = _program_folders()
     if nvcc := next(filter(os.path.exists, (os.path.join(folder, layouts.NVCC) for folder in on_path)), None):
         # Packages do not follow a link to nvcc, though the toolkit may be at its other end.
         for path, route in ((nvcc, routes.NVCC), (os.path.realpath(nvcc), routes.TOOLKIT)):
@@ -141,7 +145,7 @@ def surroundings(found: Sequence[Place]) -> Iterator[str]:
     """What must change for there to be other places than these, or other folders in them."""
     for place in found:
         yield from [place.path, os.path.join(place.path, "nvidia")] if place.shape == SITE_SHAPE else [place.path]
-    yield from (os.path.join(folder, layouts.NVCC) for folder in absolute_entries(os.environ.get("PATH", "")))
+    yield from (os.path.join(folder, layouts.NVCC) for folder in _program_folders())
     for pattern in (*layouts.DEFAULT_TOOLKITS, *(pattern for pattern, _ in layouts.OTHER_TOOLKITS)):
         yield os.path.dirname(pattern.partition("*")[0])
     yield from (

@@ -158,6 +158,8 @@ def _addition_for(finding: Finding) -> str | None:
         file = facts.get("file", "").replace("\\", "/").rpartition("/")[2]
         if library := library_named(file):
             return None if library[0].name in PAIR else library[1]
+        if re.search(r"\.so\.\d|64_\d", file):  # of a CUDA that has no wheels
+            return None
         stem = re.sub(r"^(lib|-l)|(\.so.*|64_.*|\.dll)$", "", file.lower())
         return stem if stem in PARTS and PARTS[stem].numbers else None
     if finding.code == "header-not-found":

@@ -28,7 +28,11 @@ _POLICIES = {
 
 
 def _uv() -> str | None:
-    uv = shutil.which("uv") or shutil.which("uv", path=os.path.dirname(sys.executable)) or os.environ.get("UV")
+    uv = (
+        shutil.which("uv")
+        or shutil.which("uv", path=os.path.dirname(sys.executable))
+        or shutil.which(os.environ.get("UV", "uv"))
+    )
     return uv if installer.installer() == installer.UV else None
 
 

@@ -25,5 +25,5 @@ class Survey(Record):
 
 
 def request_of(settings: Settings) -> Request:
-    sources = [f"CUJITFIX_CUDA={settings.cuda}"] * bool(settings.cuda) + ["CUJITFIX_ROOT"] * bool(settings.root)
+    sources = [f"{settings.cuda_source}{settings.cuda}"] * bool(settings.cuda) + ["CUJITFIX_ROOT"] * bool(settings.root)
     return Request(settings.cuda, settings.root, source=" and ".join(sources))

@@ -1,6 +1,7 @@
 """What the files for each operating system share."""
 
 import os
+import sys
 from collections.abc import Callable
 
 from cujitfix.records import Record
@@ -92,3 +93,15 @@ def read_text(*parts: str, limit: int = 1 << 20) -> str:
 def absolute_entries(search_path: str) -> list[str]:
     """A search path without its relative and empty entries, which stand for the current folder."""
     return [entry for entry in map(unquote, unquote(search_path).split(os.pathsep)) if os.path.isabs(entry)]
+
+
+def interpreter() -> str:
+    """A Python to start as a child. Where Python is embedded, sys.executable may be the host. Raises OSError."""
+    if not getattr(sys, "frozen", False):
+        # On Windows a virtual environment's python.exe is only a launcher of the real one.
+        real = getattr(sys, "_base_executable", None) if sys.platform == "win32" else sys.executable
+        installed = "python.exe" if sys.platform == "win32" else "bin/python{}.{}".format(*sys.version_info)
+        for path in (real, os.path.join(sys.base_exec_prefix, installed)):
+            if path and os.path.basename(path).lower().startswith("python") and os.path.isfile(path):
+                return path
+    raise FileNotFoundError("there is no Python to start")

@@ -21,6 +21,7 @@ PROCESSOR = os.uname().machine
 
 _ELF_MACHINES = {"x86_64": 62, "aarch64": 183, "ppc64le": 21}
 _DEFAULT_FOLDERS = (f"/usr/lib/{PROCESSOR}-linux-gnu", "/usr/lib64", "/usr/lib")
+KERNEL_MODULE = "/sys/module/nvidia/version"
 LOADER_FILES = ("/etc/ld.so.cache", *_DEFAULT_FOLDERS)  # which tell what the loader finds
 LINKER_FOLDERS = (*_DEFAULT_FOLDERS, "/usr/local/lib")  # where ld looks for -l
 _RTLD_DI_LINKMAP = 2
@@ -98,7 +99,10 @@ def read_binary(path: str, marker: str = "", symbol: str = "") -> Binary:
 
 
 def open_library(path: str, shared: bool) -> ctypes.CDLL:
-    return ctypes.CDLL(path, os.RTLD_GLOBAL if shared else os.RTLD_LOCAL)
+    try:
+        return ctypes.CDLL(path, os.RTLD_GLOBAL if shared else os.RTLD_LOCAL)
+    except UnicodeDecodeError as error:  # ctypes cannot read a complaint that names such a path
+        raise OSError(os.fsdecode(error.object)) from None
 
 
 def loaded_library(name: str) -> ctypes.CDLL | None:
@@ -207,12 +211,10 @@ def nameless_file() -> str:
         with tempfile.TemporaryFile() as file:
             descriptor = os.dup(file.fileno())
     try:
-        path = (
-            f"/proc/{os.readlink('/proc/self')}/fd/{fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, _HIGH_DESCRIPTOR)}"
-        )
+        lowest = min(_HIGH_DESCRIPTOR, os.sysconf("SC_OPEN_MAX") * 3 // 4)
+        return f"/proc/{os.readlink('/proc/self')}/fd/{fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, lowest)}"
     finally:
         os.close(descriptor)
-    return path
 
 
 def compilers_path(path: str) -> str:
@@ -226,7 +228,14 @@ def for_compiler(option: str) -> bytes:
 def user_folder(purpose: str) -> str | None:
     """The per-user folder for "data" or "cache"."""
     name, default = ("XDG_DATA_HOME", "~/.local/share") if purpose == "data" else ("XDG_CACHE_HOME", "~/.cache")
-    return next(filter(os.path.isabs, (variable(name), os.path.expanduser(default))), None)
+    folder = next(filter(os.path.isabs, (variable(name), os.path.expanduser(default))), None)
+    # Under `sudo -E`, what root made there would lock the user out of their own cache.
+    return None if folder and purpose == "cache" and os.geteuid() == 0 and _owner_of(folder) else folder
+
+
+def _owner_of(path: str) -> int:
+    """Or of the nearest parent that exists."""
+    return os.stat(path).st_uid if os.path.exists(path) else _owner_of(os.path.dirname(path))
 
 
 def others_can_write(path: str, shared_parent: bool = False, trusted_like: str | None = None) -> bool:
