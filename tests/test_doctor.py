@@ -120,7 +120,7 @@ def test_output_is_safe_to_paste(machine):
     machine.install(*pair("12.4"), into=machine.home / "wheels\x1b[31m")
     secrets = {
         "PYTHONPATH": machine.home / "wheels\x1b[31m",
-        "CUJITFIX_DEBUG": "https://me:hunter2@example.org/?token=abc123",
+        "CUJITFIX_DEBUG": "https://me:p@hunter2@example.org/?token=abc123",
     }
     for flags in ([], ["--json"]):
         text = machine.cli("doctor", *flags, **secrets).stdout

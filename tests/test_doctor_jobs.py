@@ -195,8 +195,8 @@ def test_a_plain_library_that_is_named_as_a_module_is_no_failure(machine):
     (machine.site / "vision-1.dist-info/RECORD").write_text("vision/_C.so,,\n")
     link = ["-Wl,--no-as-needed", machine.find("libcudart.so.12")]
     downloads.check("gcc", "-shared", "-xc", os.devnull, "-xnone", *link, "-o", machine.site / "vision/_C.so")
-    vision = package(machine.doctor(LD_LIBRARY_PATH=link[1].parent), "vision")
-    assert (vision["outcome"], vision["reached"]) == ("not-tested", "import")
+    report = machine.doctor(LD_LIBRARY_PATH=link[1].parent)
+    assert report["sound"] and "vision" not in [entry["name"] for entry in report["packages"]]
     assert package(machine.doctor(), "vision")["outcome"] == "needs-cujitfix"
 
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cujitfix.catalog.parts import PARTS
-from cujitfix.compiler import includes, inputs
+from cujitfix.compiler import fatbin, includes, inputs
 from cujitfix.compiler.diagnostics import parse_diagnostics
 from cujitfix.compiler.manifest import Unkeyable
 from cujitfix.releases import Arch, Version, parse_arch
@@ -142,8 +142,8 @@ def test_loader_cache(pieces):
             b"",
             b"\x7fELF\2\1",
             b"\xedCN\x7f",
-            inputs._FATBIN,
-            b"!<arch>\n" + inputs._FATBIN,
+            fatbin.MAGIC,
+            b"!<arch>\n" + fatbin.MAGIC,
             b".version 8.0\n.target sm_80\n",
         ]
     ),

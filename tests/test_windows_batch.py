@@ -1,12 +1,12 @@
 """compile_many and its workers, under Wine."""
 
 import pytest
-from test_windows import windows, wine  # noqa: F401
 
 from support.downloads import pair
-from support.wine import windows_path
+from support.wine import machine_under_wine, windows_path
 
 pytestmark = [pytest.mark.wine, pytest.mark.xdist_group("wine")]
+windows = pytest.fixture(machine_under_wine)
 
 SCRIPT = """
 import cujitfix, glob, pathlib, tempfile
@@ -29,7 +29,7 @@ show([same, bool(precompiled), cujitfix.link([cubin + bytes(8)]).kind, crash.cod
 """
 
 
-def test_workers_compile_precompile_link_and_leave_nothing(windows):  # noqa: F811
+def test_workers_compile_precompile_link_and_leave_nothing(windows):
     (windows.folder / "temp").mkdir()
     found = windows.install(*pair("13.1")).value(SCRIPT, SCRATCH=windows_path(windows.folder / "temp"))
     assert found == [True, True, "cubin", "invalid-input", []]

@@ -96,6 +96,7 @@ STATED = {
     ],
     "linker-older-than-code": [
         "ERROR 4 in nvvmAddNVVMContainerToProgram, may need newer version of nvJitLink library",
+        "ERROR 4: nvvmAddNVVMContainerToProgram",
         "link gave NVJITLINK_ERROR_INTERNAL: ERROR_OUTDATED_LIBRARY",
         "error: input version (129) newer than tool version (124)",
         "nvJitLinkAddData failed: fatal : Unsupported .version 8.7; current version is '8.4'",

@@ -18,10 +18,8 @@ from cujitfix.resolver.plan import CHOSEN, Action, Outcome, Pin, Preload, Steer
 from cujitfix.resolver.rules import linker_fits
 
 # These stand for the packages that have no row: those that open a library by name, and those linked to NVIDIA's wheels.
-_UNKNOWN_USERS = (
-    Consumer("any program", compiles=False),
-    Consumer("any user of a wheel", compiles=False, search=(routes.WHEEL,)),
-)
+_ANY_PROGRAM = Consumer("any program", compiles=False)
+_UNKNOWN_USERS = (_ANY_PROGRAM, Consumer("any user of a wheel", compiles=False, search=(routes.WHEEL,)))
 
 
 class _User(Record):
@@ -95,6 +93,16 @@ class Preloads:
                 return False
         return True
 
+    def _may_break_one(self, linkers: Sequence[tuple[Consumer, Copy]], users: Sequence[_User]) -> bool:
+        """Whether a user would fail if another's linker came in first."""
+        # A wheel was installed for something, even if that has no row. It stops a binary with newer symbols loading.
+        bound = [user for user in users if user.consumer.linker_symbols]
+        return not all(
+            self._suits(copy, bound if owner in _UNKNOWN_USERS else users)
+            for owner, copy in linkers
+            if owner != _ANY_PROGRAM
+        )
+
     def _load(self, copy: Copy, reason: str, before: str | None = None) -> None:
         theirs = self._followers_copy(copy.kind) if self._followers_wait else None
         if theirs and theirs.version.major != copy.version.major:
@@ -139,7 +147,7 @@ class Preloads:
         # Nothing tells when these come.
         unannounced = [user for user in users if not user.consumer.modules or user.consumer.finds == PROBING]
         at_start = any(user.needs_cure for user in unannounced)
-        if is_linker and (at_start or not all(self._suits(copy, users) for copy in owned)):
+        if is_linker and (at_start or self._may_break_one(displaced, users)):
             cure = max([chosen, *(copy for _, copy in displaced)], key=lambda copy: copy.version.release)
             at_start = True
         if cure is not chosen:
