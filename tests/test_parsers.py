@@ -34,6 +34,15 @@ def mutated(data, changes, hot_spots):
     return bytes(data)
 
 
+def reader_of(data):
+    def read(offset, length):
+        if min(offset, length) < 0 or offset + length > len(data):
+            raise BinaryError("is truncated")
+        return data[offset : offset + length]
+
+    return read
+
+
 @contextlib.contextmanager
 def refused_or_read_quickly(*allowed):
     start = time.process_time()
@@ -56,13 +65,13 @@ def small_dll():
 
 
 def read_dll(data):
-    return pe.Dll(inputs._reader(data), len(data)).described_version()
+    return pe.Dll(reader_of(data), len(data)).described_version()
 
 
 def test_the_samples_parse():
     assert read_dll(small_dll()) == (13, 1, 80)
     data = (mock_driver() / "libcuda.so.1").read_bytes()
-    library = elf.SharedObject(inputs._reader(data), len(data))
+    library = elf.SharedObject(reader_of(data), len(data))
     assert library.texts(elf.DT_SONAME) == ["libcuda.so.1"] and [name for name, _ in library.slots("getenv")] == [
         "getenv"
     ]
@@ -72,7 +81,7 @@ def test_the_samples_parse():
 @given(edits, st.none() | st.integers(0, 20_000))
 def test_elf(changes, length):
     whole = (mock_driver() / "libcuda.so.1").read_bytes()
-    dynamic = elf.Elf(inputs._reader(whole), len(whole)).section(".dynamic")
+    dynamic = elf.Elf(reader_of(whole), len(whole)).section(".dynamic")
     spots = [
         range(64),
         range(64, 600),
@@ -88,7 +97,7 @@ def test_elf(changes, length):
         lambda library: (library.strong_definitions(), library.check_sections()),
     ):
         with refused_or_read_quickly(BinaryError):
-            use(elf.SharedObject(inputs._reader(data), len(data)))
+            use(elf.SharedObject(reader_of(data), len(data)))
 
 
 @given(edits, st.none() | st.integers(0, 1300))
@@ -107,7 +116,7 @@ def linked_dll():
 
 
 def imports_of(data):
-    return pe.Dll(inputs._reader(data), len(data)).imports()
+    return pe.Dll(reader_of(data), len(data)).imports()
 
 
 def test_pe_imports_are_read_and_a_table_without_an_end_is_cut_short():

@@ -49,6 +49,7 @@ _USUAL_ROOTS = (routes.CUDA_HOME, routes.CUDA_PATH, routes.NVCC, routes.DEFAULT_
 _WHILE_IMPORTING = Setting(routes.VARIABLES)
 _FROM_NOW_ON = Setting(routes.VARIABLES, lasting=True)
 _FIRST_BLACKWELL = 100
+_FIRST_WITHOUT_NVTX_LIBRARY = (12, 9)
 _FOR_XLA = (CUDART, "cublas", "cufft", "cusolver", "cusparse", "cudnn")
 
 
@@ -116,7 +117,10 @@ def _pinned(need: Need, consumer: Consumer, parts: dict[str, str]) -> Need:
 
 
 def _torch_libraries(need: Need, consumer: Consumer) -> Iterator[Need]:
-    need = _pinned(need, consumer, _required_wheels(consumer))
+    required = _required_wheels(consumer)
+    if consumer.built_for and consumer.built_for >= _FIRST_WITHOUT_NVTX_LIBRARY:
+        required.pop("nvtx", None)
+    need = _pinned(need, consumer, required)
     binary = _binary(os.path.join(consumer.folders[0], "libtorch_cuda.so"))
     # Its RPATH beats LD_LIBRARY_PATH, but only for what it is itself linked to.
     linked = [name for name in need.parts if binary.folders_first and set(PARTS[name].sonames()) & set(binary.needed)]
@@ -248,12 +252,17 @@ def _tensorflow_root(need: Need, consumer: Consumer) -> Iterator[Need]:
     yield need._replace(own=(chosen,), chosen_by="XLA_FLAGS") if chosen else need
 
 
+def _tensorflow_cudnn(need: Need, consumer: Consumer) -> Iterator[Need]:
+    build = read_text(consumer.site, "tensorflow", "python", "platform", "build_info.py")
+    yield need._replace(sonames=(PARTS["cudnn"].files[0].format(8),)) if "'cudnn_version', '8" in build else need
+
+
 TENSORFLOW = (
     Need(
         (LIBDEVICE, PTXAS), "tensorflow", HOME, _XLA_SEARCH, (),
         Setting(("XLA_FLAGS",), _XLA_OPTION + '"{}"', joiner=" ", lasting=True), (REACHES_GPU,), read=_tensorflow_root,
     ),
-    Need(_FOR_XLA, "tensorflow", search=routes.RUNPATH),
+    Need(_FOR_XLA, "tensorflow", search=routes.RUNPATH, read=_tensorflow_cudnn),
 )  # fmt: skip
 
 
@@ -310,6 +319,10 @@ def _unless_set(need: Need, consumer: Consumer) -> Iterator[Need]:
         yield need
 
 
+def _with_chosen_nvrtc(need: Need, consumer: Consumer) -> Iterator[Need]:
+    yield need._replace(nvrtc=os.environ.get("NVRTC_PATH", ""))
+
+
 _TINYGRAD = "tinygrad.runtime.support.compiler_cuda"
 _TINYGRAD_SEARCH = (routes.LIBRARY_PATH, routes.SYSTEM, routes.DEFAULT_TOOLKIT)
 TINYGRAD = (
@@ -320,7 +333,7 @@ TINYGRAD = (
     ),
     Need(
         (RUNTIME,), _TINYGRAD, HOME, (routes.FIRST_ROOT, routes.NVCC), (routes.CUDA_PATH, routes.DEFAULT_TOOLKIT),
-        Setting(("CUDA_PATH",)), (SAME_AS_NVRTC,), extras=(CRT,),
+        Setting(("CUDA_PATH",)), (SAME_AS_NVRTC,), read=_with_chosen_nvrtc, extras=(CRT,),
     ),
 )  # fmt: skip
 

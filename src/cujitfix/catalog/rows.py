@@ -147,6 +147,7 @@ class Need(Record):
     extras: tuple[str, ...] = ()  # fetched along with the parts
     own: tuple[str, ...] = ()  # the files or toolkits that OWN stands for, in order
     chosen_by: str = ""  # the user's variable that gave the first of `own`
+    nvrtc: str = ""  # the file or folder that a variable makes it take NVRTC from
     sonames: tuple[str, ...] = ()  # where they are not the usual ones of its major
     pins: tuple[tuple[str, str], ...] = ()  # wheels and their versions
     major: int | None = None  # where it is not the consumer's

@@ -34,9 +34,9 @@ def _control_groups(root: str) -> Iterator[str]:
             yield os.path.join(root, "sys/fs/cgroup", controllers, *names[:depth])
 
 
-def _linux_limits(root: str) -> Iterator[int]:
+def _linux_limits(root: str, bytes_each: int) -> Iterator[int]:
     if (kilobytes := _field(read_text(root, "proc/meminfo"), "MemAvailable:")) is not None:
-        yield kilobytes * 1024 // _WORKER_BYTES
+        yield kilobytes * 1024 // bytes_each
     for group in _control_groups(root):
         quota = _numbers(group, "cpu.max") or _numbers(group, "cpu.cfs_quota_us") + _numbers(group, "cpu.cfs_period_us")
         if len(quota) == 2:
@@ -44,16 +44,16 @@ def _linux_limits(root: str) -> Iterator[int]:
         for limit in _numbers(group, "memory.max") or _numbers(group, "memory.limit_in_bytes"):
             # Not all that the group uses: cached files give way.
             usage = read_text(group, "memory.stat")
-            yield (limit - (_field(usage, "anon") or _field(usage, "total_rss") or 0)) // _WORKER_BYTES
+            yield (limit - (_field(usage, "anon") or _field(usage, "total_rss") or 0)) // bytes_each
 
 
-def _windows_limits() -> list[int]:
+def _windows_limits(bytes_each: int) -> list[int]:
     limits: list[int] = []
     if sys.platform == "win32":
         kernel32 = ctypes.WinDLL("kernel32")
         status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX, which begins with its own size
         if kernel32.GlobalMemoryStatusEx(status):
-            limits.append(status[2] // _WORKER_BYTES)
+            limits.append(status[2] // bytes_each)
         own, system = ctypes.c_size_t(), ctypes.c_size_t()
         this_process = ctypes.c_void_p(-1)
         if kernel32.GetProcessAffinityMask(this_process, ctypes.byref(own), ctypes.byref(system)) and own.value:
@@ -61,10 +61,10 @@ def _windows_limits() -> list[int]:
     return limits
 
 
-def workers_that_fit(root: str = "/") -> int:
+def workers_that_fit(root: str = "/", bytes_each: int = _WORKER_BYTES) -> int:
     if sys.platform == "linux":
-        return max(1, min([len(os.sched_getaffinity(0)), *_linux_limits(root)]))
-    return max(1, min([os.cpu_count() or 1, *_windows_limits()]))
+        return max(1, min([len(os.sched_getaffinity(0)), *_linux_limits(root, bytes_each)]))
+    return max(1, min([os.cpu_count() or 1, *_windows_limits(bytes_each)]))
 
 
 def room_for_precompiled(count: int) -> bool:

@@ -137,12 +137,16 @@ class CudaJob(Job):
             return False
         elif not self._standard_folders and extra_headers.lacked_standard(self.result.log):
             self._standard_folders = [extra_headers.STANDARD_FOLDER]
-        elif (folders := self._toolchain._headers(last_resort=True)) != self._cuda_folders:
-            self._cuda_folders = folders
-        else:
+        elif not self._search_for_headers_again():
             return False
         self._follow_folders()
         return True
+
+    def _search_for_headers_again(self) -> bool:
+        """Whether that helped. It also brings back those that were deleted from the cache."""
+        had = [folder for folder in self._cuda_folders if os.path.isdir(folder)]
+        self._cuda_folders = self._toolchain._headers(last_resort=True)
+        return [folder for folder in self._cuda_folders if os.path.isdir(folder)] != had
 
 
 def store_results(finished: Sequence[tuple[Job, Result]]) -> None:

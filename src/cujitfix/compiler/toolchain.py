@@ -159,7 +159,8 @@ class Toolchain(WithParts):
 
         A job is a source, or a dict of `compile`'s arguments. `shared` holds arguments for every job that does not
         give its own. `workers` is the most processes to use; by default, what the processors and the memory allow.
-        The first failure is raised once all jobs have run. With `return_exceptions`, it takes its result's place.
+        A bad argument is raised before any job runs, and the first failure to compile once all have run. With
+        `return_exceptions`, an error takes its result's place.
         """
         from cujitfix.compiler.batch import compile_many
 

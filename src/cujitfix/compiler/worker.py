@@ -53,7 +53,8 @@ def _receive(incoming: IO[bytes], messages: "queue.SimpleQueue[Any]", scratch: s
 def _watch_for_the_end(setup: Setup) -> None:
     """For a signal to the whole group, and a parent whose forked child keeps our input open."""
     if sys.platform != "win32":
-        endings = {signal.SIGTERM, signal.SIGHUP}
+        # What the parent ignores, as under nohup, is no end.
+        endings = {number for number in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(number) != signal.SIG_IGN}
         signal.pthread_sigmask(signal.SIG_BLOCK, endings)
 
         def watch(parent: int) -> None:

@@ -9,10 +9,13 @@ from cujitfix.doctor.children import Child
 from cujitfix.doctor.trials import IMPORT, REHEARSAL, RUN, Attempt, is_busy
 from cujitfix.findings import ERROR, WARNING, Finding
 
+BUSY = "the GPU is full, or in use by another program"
+NOT_STARTED = "its job could not be started, for want of memory or of a temporary folder"
 _DOING = {IMPORT: "while it was imported", REHEARSAL: "before it needed a GPU", RUN: "while it ran on the GPU"}
 _NOT_CUDAS = ("ModuleNotFoundError", "NameError", "SyntaxError", "TypeError")
 _CUDA_WORD = re.compile(r"(?i)cuda|cublas|cudnn|cufft|curand|cusolver|cusparse|nccl|nvrtc|nvjitlink|nvvm|nvcc|ptx")
 _COMPILERS_COMPLAINT = re.compile(r"fatal (error| +):|catastrophic error:|cannot find -l")
+_LOADERS_COMPLAINT = re.compile(r"[^\n]*(cannot open shared object|undefined symbol|DLL load failed)")
 _FOLDERS = re.compile(r"\S*[/\\]")
 _NO_DEVICE = re.compile(
     r"(?i)no CUDA-capable|NO_?DEVICE|(no NVIDIA|NVIDIA display) driver|driver version is insufficient"
@@ -44,7 +47,11 @@ def _one_line(cause: dict[str, Any], output: str) -> str:
 
 def _most_telling(causes: list[dict[str, Any]]) -> dict[str, Any] | None:
     """The last exception, unless it only wraps another, as the ImportErrors that are full of general advice do."""
-    telling = [cause for cause in causes if cause["text"] and cause["type"] != "ImportError"]
+    telling = [
+        cause
+        for cause in causes
+        if cause["text"] and (cause["type"] != "ImportError" or _LOADERS_COMPLAINT.match(cause["text"]))
+    ]
     return telling[-1] if telling else next(iter(causes), None)
 
 
@@ -77,6 +84,11 @@ def _wants_a_gpu(attempt: Attempt, child: Child, finding: Finding | None) -> boo
     return bool(_NO_DEVICE.search(text) or _NO_WHOLE_DRIVER.search(text))
 
 
+def _met_a_busy_gpu(attempt: Attempt, child: Child) -> bool:
+    """Some packages only print that, but others print it and go on to fail for another reason."""
+    return is_busy(attempt.text) or (is_busy(child.output) and not any(item.certain for item in explain(attempt.text)))
+
+
 def _outside_cuda(name: str, stage: str, said: str) -> Finding:
     code, how = ("import-failed", "cannot be imported") if stage == IMPORT else ("job-failed", "fails")
     summary = f"{name} {how}, for a reason outside CUDA: {said}"
@@ -98,8 +110,8 @@ def _blame(attempt: Attempt, child: Child, stage: str, cause: dict[str, Any] | N
         if stage != IMPORT and cause["in_script"]:  # it was written for another version, or needs another package
             return f"its job cannot be used here ({said})"
         return _outside_cuda(name, stage, said)
-    if not no_gpu and is_busy(attempt.text):
-        return "the GPU is full, or in use by another program"
+    if not no_gpu and _met_a_busy_gpu(attempt, child):
+        return BUSY
     finding = _explained(attempt, child)
     if no_gpu and _wants_a_gpu(attempt, child, finding):
         return no_gpu
@@ -118,7 +130,7 @@ def _blame(attempt: Attempt, child: Child, stage: str, cause: dict[str, Any] | N
 def read_attempt(attempt: Attempt, no_gpu: str) -> Result:
     """`no_gpu` is why nothing can run on a GPU here, if so."""
     if (child := attempt.child) is None:
-        return Result(untested="its job could not be started, for want of memory or of a temporary folder")
+        return Result(untested=NOT_STARTED)
     stage = child.last("begin", IMPORT)
     if attempt.passed:
         return Result(stage)

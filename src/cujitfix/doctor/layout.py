@@ -36,7 +36,8 @@ def tone_of(report: dict[str, Any]) -> str:
 
 def examined(report: dict[str, Any]) -> str:
     """Names the environment, if cujitfix was sent to it."""
-    return f"Examined {report['python']['prefix']} ({report['chosen_by']})." if report.get("chosen_by") else ""
+    prefix = report["python"]["prefix"] if "python" in report else "the environment"  # a look that crashed tells none
+    return f"Examined {prefix} ({report['chosen_by']})." if report.get("chosen_by") else ""
 
 
 def package_rows(report: dict[str, Any]) -> Iterator[Row]:

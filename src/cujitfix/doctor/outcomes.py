@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from cujitfix.doctor import FAILS, NEEDS_CUJITFIX, NOT_TESTED, WORKS
-from cujitfix.doctor.failures import Result, read_attempt
+from cujitfix.doctor.failures import BUSY, NOT_STARTED, Result, read_attempt
 from cujitfix.doctor.host_tools import missing_tools
 from cujitfix.doctor.trials import IMPORT, REHEARSAL, RUN, Trial
 from cujitfix.findings import ERROR, NOTE, Finding
@@ -31,8 +31,7 @@ def _cause(trial: Trial, result: Result, known: list[Finding]) -> Finding | None
     if (failure := result.finding) is None or failure.severity != ERROR:
         return failure
     for finding in known:
-        of_the_machine = finding.severity == ERROR and finding.code.startswith("driver-")
-        if finding.code == failure.code and (of_the_machine or (finding in own and "feature" in finding.facts)):
+        if finding.code == failure.code and finding.severity == ERROR and finding.code.startswith("driver-"):
             return finding
     if trial.job.optional:
         as_feature = failure._replace(severity=NOTE, facts={**failure.facts, "feature": trial.job.optional})
@@ -69,9 +68,10 @@ def judge(
     # For a package without a row the import is the whole job, and it may have ways of its own to find a library.
     is_cured = bool(trial.row) and any("only_for" not in item.facts for item in cures)
     progress = _progress(trial, result, not_run) if not cause else ""
+    proved_nothing = result.untested in (BUSY, NOT_STARTED) and result.reached == bare.reached
     if cause:
         outcome, detail = FAILS, cause.summary.partition("\n")[0]
-    elif bare.finding or (is_cured and bare.reached != RUN):
+    elif (bare.finding and not proved_nothing) or (is_cured and bare.reached != RUN):
         outcome, detail = NEEDS_CUJITFIX, progress
     else:
         outcome, detail = WORKS if RUN in (bare.reached, result.reached) else NOT_TESTED, progress

@@ -10,9 +10,9 @@ from cujitfix.compiler import toolchains
 from cujitfix.doctor import launch
 from cujitfix.doctor.children import MARK
 from cujitfix.doctor.report import build_report
-from cujitfix.doctor.trials import ANY_ARCH
+from cujitfix.doctor.trials import ANY_ARCH, is_busy
 from cujitfix.errors import CujitError
-from cujitfix.findings import Finding
+from cujitfix.findings import WARNING, Finding
 from cujitfix.inventory.driver import open_driver
 from cujitfix.resolver import as_if_nothing_loaded, resolve
 from cujitfix.resolver.survey import Survey
@@ -73,10 +73,15 @@ def _launch(surveyed: Survey, cubin: bytes | None) -> None:
                 [Finding("launch-failed", "The test kernel gave wrong numbers.", "Check the GPU.", {})],
             )
     except launch.DriverFailure as failure:
-        absent = failure.status == launch.NO_DEVICE
-        if absent:
+        if failure.status == launch.NO_DEVICE:
             _tell(no_gpu=_NO_GPU)
-        _done("launch", "skipped" if absent else "failed", [] if absent else failure.findings)
+            _done("launch", "skipped")
+        elif is_busy(str(failure)):
+            summary = f"The test kernel was not run: the GPU is full, or in use by another program. {failure}."
+            fix, facts = "Try again when nvidia-smi shows it free.", {"status": failure.status}
+            _done("launch", "skipped", [Finding("launch-failed", summary, fix, facts, severity=WARNING)])
+        else:
+            _done("launch", "failed", failure.findings)
     except AttributeError:  # not a whole driver
         _done("launch", "skipped")
 

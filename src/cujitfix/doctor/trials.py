@@ -9,9 +9,9 @@ from typing import Any
 
 from cujitfix.catalog import jobs
 from cujitfix.catalog.jobs import Job
+from cujitfix.compiler.capacity import workers_that_fit
 from cujitfix.doctor.children import MARK, Child
 from cujitfix.doctor.lending import python_command
-from cujitfix.system.common import read_text
 
 IMPORT, REHEARSAL, RUN = "import", "rehearsal", "run"
 ANY_ARCH = 80  # every supported release knows it
@@ -28,10 +28,7 @@ def is_busy(text: str) -> bool:
 
 def _room() -> int:
     """How many jobs this machine can run at once."""
-    processors = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    limits = [int(kib) << 10 for kib in re.findall(r"MemAvailable: *(\d+)", read_text("/proc/meminfo"))]
-    limits += map(int, re.findall(r"\d+", read_text("/sys/fs/cgroup/memory.max")))
-    return max(1, min(processors, _MOST_AT_ONCE, *(limit // _BYTES_FOR_A_JOB for limit in limits)))
+    return min(_MOST_AT_ONCE, workers_that_fit(bytes_each=_BYTES_FOR_A_JOB))
 
 
 class Attempt:
@@ -136,7 +133,8 @@ class Trials:
     def _follow_up(self, attempt: Attempt) -> None:
         if attempt.passed:
             return
-        if self._on_gpu and is_busy(attempt.text) and not attempt.alone:
+        printed = attempt.child.output if attempt.child else ""
+        if self._on_gpu and is_busy(attempt.text + printed) and not attempt.alone:
             self._add(Attempt(attempt.trial, attempt.cured, alone=True))
         elif True not in attempt.trial.attempts and self._may_be_cured(attempt):
             self._add(Attempt(attempt.trial, cured=True))

@@ -158,10 +158,12 @@ def _addition_for(finding: Finding) -> str | None:
         file = facts.get("file", "").replace("\\", "/").rpartition("/")[2]
         if library := library_named(file):
             return None if library[0].name in PAIR else library[1]
-        if re.search(r"\.so\.\d|64_\d", file):  # of a CUDA that has no wheels
-            return None
         stem = re.sub(r"^(lib|-l)|(\.so.*|64_.*|\.dll)$", "", file.lower())
-        return stem if stem in PARTS and PARTS[stem].numbers else None
+        rows = PARTS[stem].numbers if stem in PARTS else None
+        known = {number.replace(".", "") for row in (rows or {}).values() for number in row}
+        # The log may be from the other system. Any other number is of a CUDA that has no wheels.
+        number = re.search(r"(?:\.so\.|64_)([\d.]*\d)", file)
+        return stem if known and (not number or number[1].replace(".", "") in known) else None
     if finding.code == "header-not-found":
         return _library_of_header(facts.get("header", "")) or "headers"
     return {"nvvm-not-found": NVVM, "offline-compiler": facts.get("program")}.get(finding.code)

@@ -132,7 +132,7 @@ def _choose_linker(contest: _Contest, minimums: Sequence[tuple[Version, str]], r
         if serving := bare.first_by_route(contest.left, [routes.NEIGHBOURS]):
             why = "the cuSPARSE on the loader's path"
             contest.prefer(_at_least(serving.version.release), f"new enough for {why}", f"too old for {why}")
-        for route in (routes.WHEEL, routes.INTERPRETER, routes.CONDA):
+        for route in routes.ENVIRONMENT:
             if own := bare.first_by_route(contest.left, [route]):
                 contest.prefer(own.__eq__, "the environment's own", "the environment has its own")
     contest.prefer_highest(lambda copy: copy.version.release, "the newest", "a newer one is installed")
@@ -190,9 +190,8 @@ def choose(inventory: Inventory, major: int, consumers: Sequence[Consumer], requ
     unknown = [arch for arch in archs if arch not in known]
     arch_fault = faults.arch_unsupported(nvrtc, unknown) if unknown else None
     depends_on_gpu = any(archs_of(copy.version) - known for copy in usable)
-    return Pin(
-        major, reasons, nvrtc, builtins_for(inventory, nvrtc), linker, None, arch_fault, link_fault, depends_on_gpu
-    )
+    pin = Pin(major, reasons, nvrtc, builtins_for(inventory, nvrtc), linker)
+    return pin._replace(arch_fault=arch_fault, link_fault=link_fault, depends_on_gpu=depends_on_gpu)
 
 
 def soundness(pin: Pin) -> tuple[bool, ...]:

@@ -12,6 +12,13 @@ from cujitfix.resolver import bare, faults
 from cujitfix.resolver.libraries import Supplier
 
 
+def _soname_in(wheel_version: str, names: list[str]) -> str:
+    """Where a major has several, the number is how the wheel's version begins."""
+    numbers = wheel_version.split(".")
+    endings = (f".so.{numbers[0]}", f".so.{'.'.join(numbers[:2])}", f"_{numbers[0]}.dll")
+    return next((name for name in names if name.endswith(endings)), names[0])
+
+
 class PinnedSupplier(Supplier):
     def decide(self) -> None:
         installed = {found.name: found for found in reversed(self.inventory.distributions)}
@@ -20,11 +27,7 @@ class PinnedSupplier(Supplier):
         for kind in self.need.parts:
             wheel = PARTS[kind].wheel(self.major or 0) or ""
             version = installed[wheel].version if wheel in installed else dict(self.need.pins).get(wheel, "")
-            names = PARTS[kind].sonames(self.major)
-            soname = next(
-                (name for name in names if name.endswith((f".{version.partition('.')[0]}", f"_{version[:1]}.dll"))),
-                names[0],
-            )
+            soname = _soname_in(version, PARTS[kind].sonames(self.major))
             copies = self.copies(kind, soname)
             fitting = [copy for copy in copies if copy.cuda in (None, self.major) and not copy.defect]
             own, stored = (bare.first_by_route(fitting, [route]) for route in (routes.WHEEL, routes.STORE))
@@ -34,11 +37,15 @@ class PinnedSupplier(Supplier):
                 finding = self._replace_lost(kind, soname, wheel, version, stored, found)
             elif copy := own or stored:
                 finding = self._keep_pinned(copy, found)
+            elif found or is_optional:
+                continue
+            elif not version and (copy := self.best(kind, soname, self.major)):
+                self.load(copy, f"{self.consumer.name} would not find it")
+                finding = faults.cured(self.consumer, "library-not-found", f"does not find {soname}", file=soname)
             else:
-                if not found and not is_optional:
-                    self.lack(kind, soname, self.major)
-                    if version:
-                        self.missing[soname] = self.missing[soname]._replace(own=version)
+                self.lack(kind, soname, self.major)
+                if version:
+                    self.missing[soname] = self.missing[soname]._replace(own=version)
                 continue
             if finding and wheel not in told:
                 told.add(wheel)

@@ -5,7 +5,7 @@ import os
 from cujitfix.catalog import routes
 from cujitfix.catalog.layouts import SHARED_WHEEL_FOLDER, is_home
 from cujitfix.catalog.packages import Package
-from cujitfix.catalog.parts import COMPAT, HEADERS, NVCC, NVVM, PARTS, RUNTIME
+from cujitfix.catalog.parts import COMPAT, HEADERS, NVCC, NVRTC, NVVM, PARTS, RUNTIME
 from cujitfix.catalog.rows import (
     FILE,
     KNOWS_GPU,
@@ -17,7 +17,7 @@ from cujitfix.catalog.rows import (
     Consumer,
     Need,
 )
-from cujitfix.findings import WARNING, Finding
+from cujitfix.findings import NOTE, WARNING, Finding
 from cujitfix.inventory.model import Copy, Inventory
 from cujitfix.records import Record
 from cujitfix.releases import RELEASES, UNKNOWN, Version, archs_of
@@ -56,14 +56,33 @@ def home_of(inventory: Inventory, release: Version, nvrtc: Copy | None = None) -
     return Home(release, copies, inventory.driver.path if inventory.driver else None)
 
 
+def _nvrtc_of(inventory: Inventory, plan: Plan, consumer: Consumer, need: Need) -> Copy | None:
+    """The one that the consumer will compile with."""
+    copies = inventory.of(NVRTC)
+    if consumer.compiles:
+        own = next((outcome.nvrtc for outcome in plan.outcomes if outcome.consumer.name == consumer.name), None)
+        # Another package may have loaded its soname since the plan was made.
+        loaded = [copy for copy in copies if own and copy.loaded and copy.version.major == own.version.major]
+        return loaded[0] if own and loaded and own.path not in [copy.path for copy in loaded] else own
+    if need.nvrtc:
+        return next((copy for copy in copies if need.nvrtc in (copy.path, copy.folder)), None)
+    by_path = next((other for other in consumer.needs if other.means == FILE and NVRTC in other.parts), None)
+    found = bare.first_by_route(copies, by_path.search) if by_path else None
+    return found if found and not found.defect and inventory.runs(found.version.major) else plan.toolchain.nvrtc
+
+
+def _is_wheel_folder(path: str) -> bool:
+    parent, name = os.path.split(os.path.normpath(path))
+    return os.path.basename(parent) == "nvidia" and name.startswith((SHARED_WHEEL_FOLDER, "cuda_nvcc"))
+
+
 class Fit:
     """Which releases suit one need."""
 
     def __init__(self, inventory: Inventory, plan: Plan, consumer: Consumer, need: Need) -> None:
         self.inventory, self.consumer, self.need = inventory, consumer, need
         self.gpus = [gpu.arch for gpu in inventory.gpus or () if gpu.arch in need.archs]
-        own = next((outcome.nvrtc for outcome in plan.outcomes if outcome.consumer.name == consumer.name), None)
-        self.nvrtc = own if consumer.compiles else plan.toolchain.nvrtc
+        self.nvrtc = _nvrtc_of(inventory, plan, consumer, need)
         self.release = consumer.built_for or (self.nvrtc.version.release if self.nvrtc else None)
 
     def flaw(self, release: Version) -> tuple[str, str] | None:
@@ -126,12 +145,7 @@ class Fit:
                 return _Trouble(code, f"gets {copy}, and that file {copy.defect}", copy)
             if PLAIN_BIN in self.need.rules and os.path.basename(copy.folder) == "x64":
                 return _Trouble(code, f"does not look for {part.title} in {copy.folder}", blames_variable=False)
-            in_wheel = (
-                root
-                and step == routes.FIRST_ROOT
-                and os.path.basename(root[1]).startswith((SHARED_WHEEL_FOLDER, "cuda_nvcc"))
-            )
-            if in_wheel and kind in (NVCC, NVVM):
+            if root and step == routes.FIRST_ROOT and kind in (NVCC, NVVM) and _is_wheel_folder(root[1]):
                 return _Trouble(code, f"gets {part.title} from a wheel's folder, which lacks a toolkit's links", copy)
             if copy.version != UNKNOWN and part.knows_gpus and (flaw := self.flaw(copy.version.release)):
                 return _Trouble(flaw[0] if kind == NVVM else code, f"gets {copy}, which {flaw[1]}", copy)
@@ -180,6 +194,24 @@ def _harmless_mismatch(fit: Fit) -> tuple[Finding, ...]:
     return (Finding("header-mismatch", summary, "", facts, severity=WARNING),)
 
 
+def _nvcc_of_another_major(fit: Fit) -> tuple[Finding, ...]:
+    """What it builds just in time may work, so it is only told."""
+    nvcc, _ = fit.found(fit.inventory, NVCC)
+    major = fit.consumer.major
+    if NVCC not in fit.need.parts or not nvcc or nvcc.version == UNKNOWN or major in (None, nvcc.version.major):
+        return ()
+    summary = f"{fit.consumer} is for CUDA {major}, and gets {nvcc}. Its builds may refuse that, or fail to load."
+    fix = "If so, run `cujitfix fix --add nvcc`, and set CUDA_HOME to what `cujitfix home` prints."
+    facts = {"consumer": fit.consumer.name, "part": NVCC, "path": nvcc.path}
+    return (Finding("offline-compiler", summary, fix, facts, severity=NOTE if fit.need.feature else WARNING),)
+
+
+def _comes_before_setting(step: str, need: Need) -> bool:
+    """Whether a copy that is found by this step wins over what cujitfix could name in a variable."""
+    is_appended_to_path = step == routes.PROGRAM_PATH and need.setting.names == ("PATH",)
+    return is_appended_to_path or routes.FIRST_ROOT in need.search[need.search.index(step) + 1 :]
+
+
 def _supply(fit: Fit, inventory: Inventory, trouble: _Trouble) -> Supply:
     """`inventory` is as the user set it up."""
     consumer, need = fit.consumer, fit.need
@@ -190,14 +222,14 @@ def _supply(fit: Fit, inventory: Inventory, trouble: _Trouble) -> Supply:
         finding = faults.unmet(inventory, consumer, need, trouble.code, what, fix)
         return finding._replace(facts={**finding.facts, "part": need.parts[0], **facts})
 
+    step = fit.found(inventory, trouble.copy.kind)[1] if trouble.copy else ""
+    if step and _comes_before_setting(step, need):
+        wanted = {"install": [trouble.copy.kind, str(release)]} if trouble.copy and release else {}
+        return Supply(consumer, need, findings=(unmet("Replace that copy: it is found before any other.", **wanted),))
     if variable:
         what += f", as {variable[0]} is {variable[1]}"
         if need.setting.lasting:  # other programs may depend on it
             return Supply(consumer, need, findings=(unmet(f"Correct or unset {variable[0]}.", variable=variable[0]),))
-    step = fit.found(inventory, trouble.copy.kind)[1] if trouble.copy else ""
-    if step and routes.FIRST_ROOT in need.search[need.search.index(step) + 1 :]:  # it never gets as far as the variable
-        wanted = {"install": [trouble.copy.kind, str(release)]} if trouble.copy and release else {}
-        return Supply(consumer, need, findings=(unmet("Replace that copy: it is found before any other.", **wanted),))
     if release is None:
         return Supply(consumer, need, findings=(unmet(f"Use a build of {consumer.name} for another CUDA major."),))
     if lacking:
@@ -220,7 +252,7 @@ def supply_toolkit(inventory: Inventory, plan: Plan, consumer: Consumer, need: N
     has_no_nvrtc = SAME_AS_NVRTC in need.rules and not fit.nvrtc  # which is told as a fault of its own
     is_idle = need.means == FILE and KNOWS_GPU in need.rules and not fit.gpus
     if has_no_nvrtc or is_idle or not fit.trouble(inventory):
-        return Supply(consumer, need, findings=_harmless_mismatch(fit))
+        return Supply(consumer, need, findings=_harmless_mismatch(fit) + _nvcc_of_another_major(fit))
     # A home that was made for another consumer, in this process or its parent, is no choice of the user's.
     users = inventory._replace(roots=tuple(root for root in inventory.roots if not is_home(root[1])))
     trouble = fit.trouble(users)
