@@ -292,3 +292,17 @@ def test_the_default_number_of_workers_fits_the_limits(tmp_path, monkeypatch, ca
         (tmp_path / path).write_text(str(text))
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(64))
     assert workers_that_fit(str(tmp_path)) == expected
+
+
+def test_a_hangup_under_nohup_ends_no_worker(machine):
+    script = """
+signal.signal(signal.SIGHUP, signal.SIG_IGN)
+def hang_up():
+    while True:
+        time.sleep(0.02)
+        for worker in started: worker.send_signal(signal.SIGHUP)
+threading.Thread(target=hang_up, daemon=True).start()
+slow = "__device__ " + SLOW[:SLOW.index("static_assert(spin(100)")]
+show([len(cujitfix.compile_many(numbered(2, slow), workers=2, arch=80)), len(started)])
+"""
+    assert run(machine.install(nvrtc("12.8")), script) == [2, 2]

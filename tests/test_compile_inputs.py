@@ -148,6 +148,8 @@ def test_nvrtc_13_3_and_later_need_no_header_package(machine):
     assert machine.value(script) == machine.value(script, CUJITFIX_CACHE_MB=0) == ["cubin"] * 3
     (folder,) = (machine.home / ".cache/cujitfix/headers/v1").iterdir()
     assert folder.name == downloads.version_of(nvrtc("13"))
+    deleted = f"import shutil; shutil.rmtree({str(folder)!r}); show(cujitfix.compile(jobs[0], arch=90).kind)"
+    assert machine.value(f"{script}    {deleted}") == "cubin"
     folder.chmod(0o777)
     assert machine.refusal("cujitfix.compile('#include <cuda_fp16.h>', arch=80)")[0] == "header-not-found"
 

@@ -247,3 +247,18 @@ def test_triton_without_a_c_compiler_and_then_with_one(machine):
     assert package(report, "triton")["outcome"] == "fails"
     report = machine.doctor(PATH="/usr/bin:/bin")
     assert report["sound"] and package(report, "triton")["reached"] == "rehearsal"
+
+
+def test_a_missing_library_outranks_a_module_that_was_only_tried(machine):
+    body = (
+        "try: import absent\nexcept ImportError:\n raise ImportError('libcublas.so.12: cannot open shared object file')"
+    )
+    report = with_torch(machine, body).driver("12.8", 89).doctor()
+    assert not report["sound"] and package(report, "torch")["code"] == "library-not-found"
+
+
+def test_a_full_gpu_is_no_fault_of_the_package_or_of_the_machine(machine):
+    body = "print('CUDA_ERROR_OUT_OF_MEMORY'); raise RuntimeError('no CUDA back end could be started')"
+    report = on_a_gpu(with_torch(machine, body)).doctor(MOCK_FULL=1)
+    assert report["sound"] and report["checks"]["launch"] == "skipped" and codes(report, "warning") == ["launch-failed"]
+    assert package(report, "torch")["outcome"] == "not-tested" and "is full" in package(report, "torch")["detail"]

@@ -199,3 +199,17 @@ def test_an_older_cudnn_whose_name_tells_no_version(machine):
     machine.on_loader_path(machine.folder / "cudnn").variables["PYTHONPATH"] = source
     script = "import torch; show(torch.backends.cudnn.version())"
     assert machine.run(script).returncode and machine.value("import cujitfix; " + script) == 90100
+
+
+def test_an_nvtx_wheel_that_never_had_the_library_is_not_called_damaged(machine):
+    nvtx = "nvidia-nvtx-cu12==12.9.79"
+    report = machine.install(*pair("12.9"), nvtx).driver("12.9", 89).pretend_torch("12.9", [nvtx]).doctor()
+    assert not list(machine.site.rglob("libnvToolsExt*")) and report["sound"] and not report["repair"]
+
+
+@pytest.mark.parametrize("cudnn", [8, 9])
+def test_tensorflow_is_given_the_cudnn_that_it_was_built_for(machine, cudnn):
+    build = f"[('cuda_version', '12.3'), ('cudnn_version', '{cudnn}'), ('is_cuda_build', True)]"
+    machine.pretend("tensorflow", "2.17.0", ["nvidia-cudnn-cu12"], {"tensorflow/python/platform/build_info.py": build})
+    wanted = [item["requirement"] for item in machine.driver("12.9", 89).doctor()["repair"]]
+    assert f"nvidia-cudnn-cu12=={cudnn}.*" in wanted

@@ -1,7 +1,9 @@
 """Real packages that look for CUDA in ways of their own, and are small enough for every test run."""
 
+import re
+
 from support.cures import FIRST, fix, in_each_way
-from support.downloads import CUPY_14, HEADERS_12_9, NUMPY, pair
+from support.downloads import CUPY_14, HEADERS_12_9, HEADERS_13_0, NUMPY, pair
 from support.idle_driver import idle_driver
 
 TINYGRAD = """
@@ -55,3 +57,15 @@ def test_taichi_with_a_driver_that_lacks_the_unversioned_name(machine):
     machine.variables["TI_SKIP_VERSION_CHECK"] = "ON"
     job = "import taichi; show(taichi._lib.core.with_cuda())"
     assert not machine.value(job) and machine.value(FIRST + job)
+
+
+def test_tinygrad_gets_the_headers_of_its_own_nvrtc_beside_a_torch_of_another_major(machine):
+    machine.install("tinygrad==0.14.0", *pair("13.0"), *HEADERS_13_0).pretend_torch("13.0").driver("13.0", 80)
+    root = machine.toolkit(*pair("12.9"), *HEADERS_12_9, at="opt/cuda-12.9")
+    machine.on_loader_path(root / "lib64")
+    script = FIRST + "from tinygrad.runtime.support.compiler_cuda import CUDA_PATH\n"
+    script += "show(open(CUDA_PATH + '/include/cuda_runtime_api.h').read())"
+    for variables in ({}, {"NVRTC_PATH": machine.find("libnvrtc.so.13")}):
+        header = machine.value(script, **variables)
+        assert re.search(r"#define CUDART_VERSION +(\d+)", header)[1] == ("13000" if variables else "12090")
+    assert machine.value(FIRST + TINYGRAD) == "ELF"

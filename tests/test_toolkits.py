@@ -306,3 +306,22 @@ def test_triton_links_with_a_driver_that_has_no_unversioned_name(machine):
     script = "from triton.backends.nvidia.driver import CudaUtils; show(bool(CudaUtils()))"
     assert "cannot find -lcuda" in machine.run(script).stderr
     assert under(machine, "import", script)
+
+
+def test_a_toolkit_that_is_named_like_a_wheels_folder_is_left_alone(machine):
+    root = whole_toolkit(with_torch(machine), *NVCC_13_0, at="envs/cu130")
+    assert under(machine, "import", SHOW_HOME, CUDA_HOME=root) == str(root) and not homes(machine)
+
+
+def test_an_nvcc_of_another_major_than_torchs_is_told_and_kept(machine):
+    root = whole_toolkit(with_torch(machine, "12.9"), *NVCC_13_0, at="opt/cuda-13.0")
+    assert under(machine, "import", SHOW_HOME, CUDA_HOME=root) == str(root)
+    (note,) = findings_of(machine.doctor(CUDA_HOME=root), "offline-compiler")
+    assert note["severity"] == "note" and "is for CUDA 12, and gets nvcc 13.0" in note["summary"]
+
+
+def test_an_nvcc_on_path_that_pycuda_cannot_use_is_not_called_cured(machine):
+    root = whole_toolkit(machine.pretend("pycuda", "2025.1").driver("13.0", 70), *NVCC_13_0, at="opt/cuda-13.0")
+    report = machine.doctor(PATH=f"{root}/bin:{machine.variables['PATH']}")
+    (fault,) = [finding for finding in report["findings"] if "does not know sm_70" in finding["summary"]]
+    assert fault["severity"] == "error" and "found before any other" in fault["fix"]

@@ -2,6 +2,7 @@
  *   MOCK_CUDA      the driver's CUDA version, as 12080
  *   MOCK_GPUS      architectures in PCI order, as 75,89
  *   MOCK_VERSION_STATUS, MOCK_INIT_STATUS, MOCK_LOAD_STATUS    what those calls return; -1 crashes
+ *   MOCK_FULL      if set, the GPU has no memory for a context
  *   MOCK_CALLS     a file that gets a line for each cuInit and nvmlInit */
 #include <stdio.h>
 #include <stdlib.h>
@@ -65,7 +66,7 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
     *value = attribute == 75 ? gpus[device] / 10 : gpus[device] % 10;
     return 0;
 }
-int cuDevicePrimaryCtxRetain(void **context, int device) { return 0; }
+int cuDevicePrimaryCtxRetain(void **context, int device) { return getenv("MOCK_FULL") ? 2 : 0; }
 int cuCtxSetCurrent(void *context) { return 0; }
 /* Nothing that runs code follows: a launch ends here, as skipped. */
 int cuModuleLoadData(void **module, void *image) { return number("MOCK_LOAD_STATUS"); }

@@ -224,7 +224,10 @@ def _supply(fit: Fit, inventory: Inventory, trouble: _Trouble) -> Supply:
 
     step = fit.found(inventory, trouble.copy.kind)[1] if trouble.copy else ""
     if step and _comes_before_setting(step, need):
-        wanted = {"install": [trouble.copy.kind, str(release)]} if trouble.copy and release else {}
+        better = Package(trouble.copy.kind, release) if trouble.copy and release else None
+        wanted = (
+            {"install": [better.part, str(release)]} if better and better.wheel and step != routes.PROGRAM_PATH else {}
+        )
         return Supply(consumer, need, findings=(unmet("Replace that copy: it is found before any other.", **wanted),))
     if variable:
         what += f", as {variable[0]} is {variable[1]}"
