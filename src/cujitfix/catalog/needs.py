@@ -118,7 +118,8 @@ def _pinned(need: Need, consumer: Consumer, parts: dict[str, str]) -> Need:
 
 def _torch_libraries(need: Need, consumer: Consumer) -> Iterator[Need]:
     required = _required_wheels(consumer)
-    if consumer.built_for and consumer.built_for >= _FIRST_WITHOUT_NVTX_LIBRARY:
+    nvtx = Version.parse(required.get("nvtx", "")) or consumer.built_for
+    if nvtx and nvtx >= _FIRST_WITHOUT_NVTX_LIBRARY:
         required.pop("nvtx", None)
     need = _pinned(need, consumer, required)
     binary = _binary(os.path.join(consumer.folders[0], "libtorch_cuda.so"))
