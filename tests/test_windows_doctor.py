@@ -16,6 +16,7 @@ def test_a_job_runs_bare_and_cured_in_the_python_that_is_named(windows, tmp_path
     windows.variables["PYTHONPATH"] = windows_path(windows.site)
     windows.install("cupy-cuda13x==13.6.0", "fastrlock", NUMPY, *pair("13.1"), "nvidia-cuda-runtime==13.1.80")
     done = windows.cli("doctor", "--json", "--python", windows_path(windows.prefix))
+    assert done.returncode == 0, done.stdout + done.stderr
     report = json.loads(done.stdout)
     (cupy,) = report["packages"]
     assert (cupy["outcome"], cupy["reached"]) == ("needs-cujitfix", "rehearsal"), cupy["detail"]
