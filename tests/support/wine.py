@@ -1,5 +1,6 @@
 """A real Windows CPython under Wine, with an environment, a Wine prefix and a mock driver for the tests to fill."""
 
+import ctypes
 import hashlib
 import json
 import os
@@ -13,6 +14,7 @@ from support import downloads
 from support.machine import PRELUDE, ROOT, link_or_copy, merge, mock_driver
 
 _WINE = pytest.StashKey()
+_ADDR_NO_RANDOMIZE = 0x40000
 # Wine shows the files of the Linux machine, and CuPy looks for a toolkit there even on Windows.
 _HIDE_LINUX_TOOLKIT = (
     'import os; os.path.exists = lambda path, exists=os.path.exists: path != "/usr/local/cuda" and exists(path)'
@@ -21,6 +23,11 @@ _HIDE_LINUX_TOOLKIT = (
 
 def windows_path(path):
     return "Z:" + str(path).replace("/", "\\")
+
+
+def _fix_addresses():
+    """A randomly placed heap can cover a page that Windows has at a fixed address. Wine then fails to start."""
+    ctypes.CDLL(None).personality(_ADDR_NO_RANDOMIZE)
 
 
 def _python():
@@ -64,9 +71,8 @@ class Wine:
         self.prefix.mkdir()
         # Wine's background programs would hold the output pipes of whichever command started them.
         for command in (["wineserver", "-p600"], ["wine", "wineboot", "-i"], ["wine", "winecfg", "-v", "win10"]):
-            subprocess.run(
-                command, env=self.variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True
-            )
+            quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
+            subprocess.run(command, env=self.variables, preexec_fn=_fix_addresses, check=True, **quiet)
 
     def stop(self):
         subprocess.run(["wineserver", "-k"], env=self.variables)
@@ -133,6 +139,7 @@ class WindowsMachine:
             "text": True,
             "errors": "replace",
             "timeout": 300,
+            "preexec_fn": _fix_addresses,
         }
         return subprocess.run(["wine", self.python, *arguments], input=input, capture_output=True, **options)
 
