@@ -94,6 +94,7 @@ def test_a_uv_projects_pins_do_not_change_what_is_fetched(machine, wheelhouse, k
 def test_a_policy_that_forbids_the_fetch_is_named(old_linker, wheelhouse):
     hashes = old_linker.cli("fix", "--yes", "--wheels", wheelhouse(nvjitlink("12.8")), PIP_REQUIRE_HASHES=1)
     assert hashes.returncode == 1 and "require-hashes setting forbids it" in hashes.stderr
+    assert "require-hashes setting forbids it" in hashes.stdout.splitlines()[-1]
     assert "no-index setting forbids it" in old_linker.cli("fix", "--yes", PIP_NO_INDEX=1).stderr
 
 

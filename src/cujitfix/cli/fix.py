@@ -3,6 +3,7 @@
 import argparse
 import os
 import shutil
+import sys
 from typing import Any
 
 from cujitfix import store
@@ -11,6 +12,7 @@ from cujitfix.catalog.parts import COMPAT, GROUPS, PARTS
 from cujitfix.cli.doctor import examine_with_progress, show_verdict
 from cujitfix.cli.output import BOLD, can_ask, say
 from cujitfix.doctor.examination import examine
+from cujitfix.errors import CujitError
 from cujitfix.releases import Version
 from cujitfix.repair import conda, forward
 from cujitfix.repair.additions import addition
@@ -165,7 +167,12 @@ def run(arguments: argparse.Namespace) -> int:
         _show_plan(wanted, writing.require_root(arguments.shared))
         if not arguments.yes and not _agreed():
             return 1
-        _install(wanted, arguments)
+        try:
+            _install(wanted, arguments)
+        except CujitError as error:
+            if not sys.stdout.isatty():  # the finding goes to standard error, which a saved report may lack
+                say(f"Stopped: {error.findings[0].summary}")
+            raise
         done += [item["requirement"] for item in wanted]
     if libraries:
         with writing.locked(say, arguments.shared) as root:
