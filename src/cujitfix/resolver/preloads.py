@@ -20,6 +20,8 @@ from cujitfix.resolver.rules import linker_fits
 # These stand for the packages that have no row: those that open a library by name, and those linked to NVIDIA's wheels.
 _ANY_PROGRAM = Consumer("any program", compiles=False)
 _UNKNOWN_USERS = (_ANY_PROGRAM, Consumer("any user of a wheel", compiles=False, search=(routes.WHEEL,)))
+# Other packages import this too, so it does not show that the consumer whose row names it is coming.
+_SHARED_MODULE = "cuda.pathfinder"
 
 
 class _User(Record):
@@ -162,7 +164,8 @@ class Preloads:
             self._load(cure, reason)
             return
         for module in (module for user in cured for module in user.consumer.modules):
-            self._load(cure, reason, module)
+            if module != _SHARED_MODULE or all(copy.version.release == cure.version.release for copy in owned):
+                self._load(cure, reason, module)
         self.carried += [cure] if cured else owned[:1]
 
     def consider_holding(self, follower: Pin, among_majors: bool) -> None:
