@@ -12,7 +12,7 @@ import pytest
 from support.carriers import HASHED, WHEELS
 from support.environments import generate
 
-SEEDS = [2, 10, 17, 37, 40, 44, 87, 134, 165, 292, 479]
+SEEDS = [2, 10, 17, 37, 40, 44, 87, 134, 165, 292, 477, 479]
 if wanted := os.environ.get("CUJITFIX_TEST_SEEDS"):
     SEEDS = range(*map(int, wanted.split("-")))
 FIRST = "import:cujitfix"

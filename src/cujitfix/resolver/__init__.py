@@ -6,7 +6,7 @@ from cujitfix.catalog.parts import NVJITLINK, NVRTC
 from cujitfix.catalog.rows import Consumer
 from cujitfix.findings import Finding, distinct
 from cujitfix.inventory.model import Copy, Inventory
-from cujitfix.resolver import faults, majors
+from cujitfix.resolver import bare, faults, majors
 from cujitfix.resolver.choice import choose, choose_any, nvvm_in_use, soundness
 from cujitfix.resolver.outcomes import judge
 from cujitfix.resolver.plan import CHOSEN, Pin, Plan, Preload, Request
@@ -22,14 +22,17 @@ def resolve_private(inventory: Inventory, request: Request) -> Pin:
     return choose_any(as_if_nothing_loaded(inventory), request)
 
 
-def _follower_pair(inventory: Inventory, consumers: Sequence[Consumer], pin: Pin) -> Pin:
-    """libNVVM cannot be steered, so when it is of a later major, the followers need that major's linker."""
+def _follower_pair(inventory: Inventory, consumers: Sequence[Consumer], pin: Pin, free: bool) -> Pin:
+    """They get a later major's linker if libNVVM is of that major, or if they find it and their own does not fit."""
     nvvm = nvvm_in_use(inventory, consumers)
     if nvvm and nvvm.version.major > pin.major:
         users = [consumer._replace(compiles=False) for consumer in consumers if consumer.uses_nvvm]
         return pin._replace(
             nvjitlink=choose(inventory, nvvm.version.major, users, Request()).nvjitlink or pin.nvjitlink
         )
+    found = bare.through_pathfinder(inventory, NVJITLINK) if free and pin.link_fault else None
+    if found and not found.defect and found.version.major > pin.major and inventory.runs(found.version.major):
+        return pin._replace(nvjitlink=found)
     return pin
 
 
@@ -53,7 +56,7 @@ def _plan(inventory: Inventory, request: Request) -> Plan:
         default = max(serving, key=lambda pin: (soundness(pin), pin.major))
     else:
         default = pins[best_alone.major] = best_alone
-    follower = _follower_pair(inventory, consumers, pins[follower_major]) if follower_major else None
+    follower = _follower_pair(inventory, consumers, pins[follower_major], not request.pins) if follower_major else None
 
     counted = {(c.name, c.major): c for major in pins for c in majors.with_a_say(consumers, major) if c.optional}
     judged = [
