@@ -30,8 +30,8 @@ def _follower_pair(inventory: Inventory, consumers: Sequence[Consumer], pin: Pin
         return pin._replace(
             nvjitlink=choose(inventory, nvvm.version.major, users, Request()).nvjitlink or pin.nvjitlink
         )
-    found = bare.through_pathfinder(inventory, NVJITLINK) if free and pin.link_fault else None
-    if found and not found.defect and found.version.major > pin.major and inventory.runs(found.version.major):
+    found = bare.usable_linker_through_pathfinder(inventory) if free and pin.link_fault else None
+    if found and found.version.major > pin.major:
         return pin._replace(nvjitlink=found)
     return pin
 

@@ -38,6 +38,11 @@ def through_pathfinder(inventory: Inventory, kind: str) -> Copy | None:
     return None
 
 
+def usable_linker_through_pathfinder(inventory: Inventory) -> Copy | None:
+    found = through_pathfinder(inventory, NVJITLINK)
+    return found if found and not found.defect and inventory.runs(found.version.major) else None
+
+
 def probed_major(inventory: Inventory) -> int | None:
     """The first NVRTC that answers when each soname is tried, newest first."""
     findable = (copy for copy in inventory.of(NVRTC) if copy.loaded or copy.reached_by(*routes.LOADER))

@@ -53,8 +53,7 @@ def judge(
     if consumer.finds == PATHFINDER and follower:
         nvrtc, linker = follower.nvrtc, follower.nvjitlink
         if not linker and not consumer.compiles:  # cuda-pathfinder goes on to another major's
-            other = bare.through_pathfinder(inventory, NVJITLINK)
-            linker = other if other and not other.defect and inventory.runs(other.version.major) else None
+            linker = bare.usable_linker_through_pathfinder(inventory)
 
     symbols = consumer.linker_symbols
     if symbols and inventory.runs(symbols.major):
