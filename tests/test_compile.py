@@ -322,6 +322,7 @@ def test_a_warning_points_at_the_caller(machine):
 FORKS = """
 import cujitfix, signal, threading, time
 from cujitfix.compiler import forks
+from cujitfix.compiler.forks import library_calls
 SLOW = "constexpr int spin() { int s = 0; for (int i = 0; i < 9000; i++) s ^= i; return s; }" + KERNEL
 SLOW += "".join(f"static_assert(spin() != -{n});" for n in range(1, 12))
 def loop():
@@ -347,6 +348,6 @@ def test_a_child_forked_while_another_thread_compiles_can_compile(machine):
         return machine.value(FORKS.replace("CHANGE", change).replace("SECONDS", str(seconds)))
 
     machine.install(*pair("13.0"))
-    assert 14 in statuses("type(forks.library_calls).__enter__ = lambda self: None", seconds=2)  # it hangs, unguarded
+    assert 14 in statuses("type(library_calls).__enter__ = lambda self: None", seconds=2)  # it hangs, unguarded
     assert statuses("") == [0] * 6
     assert statuses("forks._PATIENCE_SECONDS = 0") == [0] * 6  # as when the compile is too long to wait for
