@@ -85,7 +85,13 @@ class _StandIn:
             return sys.modules[spec.name]
         if spec.loader is self and not self._afterwards:
             spec.loader = self._loader
-        return self._loader.create_module(spec)
+        try:
+            return self._loader.create_module(spec)
+        except BaseException as error:
+            _leave_traceback(error)
+            if self._afterwards:
+                self._afterwards()
+            raise
 
     def exec_module(self, module: "Any") -> None:
         if self._imported_spec:

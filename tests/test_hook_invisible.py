@@ -90,14 +90,15 @@ def test_a_failed_extension_has_its_own_traceback(machine, hooked, source):
     assert bare == with_hook and "Error: " in bare[2]
 
 
-def test_a_package_that_fails_while_it_is_steered_has_its_own_traceback(machine):
+@pytest.mark.parametrize(("file", "error"), [("mine.py", "ZeroDivisionError"), ("mine.so", "ImportError")])
+def test_a_package_that_fails_while_it_is_steered_has_its_own_traceback(machine, file, error):
     program = """
         if "HOOK" in os.environ: import cujitfix_hook; cujitfix_hook.listeners["mine"] = lambda name: print
         import mine
     """
-    (machine.site / "mine.py").write_text("1/0")
+    (machine.site / file).write_text("1/0")
     bare, steered = machine.run(program), machine.run(program, HOOK=1)
-    assert bare.stderr == steered.stderr and "ZeroDivisionError" in bare.stderr and steered.stdout == "\n"
+    assert bare.stderr == steered.stderr and error in bare.stderr and steered.stdout == "\n"
 
 
 @pytest.mark.parametrize("start", ["typed", "startup file", "-i"])
