@@ -98,6 +98,20 @@ def test_a_policy_that_forbids_the_fetch_is_named(old_linker, wheelhouse):
     assert "no-index setting forbids it" in old_linker.cli("fix", "--yes", PIP_NO_INDEX=1).stderr
 
 
+def test_an_installer_that_does_not_start_is_named(machine, wheelhouse):
+    (pip := machine.folder / "leftovers/pip3").parent.mkdir()
+    pip.write_text("#!/deleted/bin/python\n")
+    pip.chmod(0o755)
+    machine.install(nvrtc("12.8"), nvjitlink("12.4"))
+    done = machine.cli("fix", "--yes", "--wheels", wheelhouse(nvjitlink("12.8")), PATH=pip.parent)
+    assert done.returncode == 1 and f"{pip} does not start" in done.stderr and "store-unusable" not in done.stderr
+
+
+def test_a_lone_linker_that_is_too_old_is_not_said_to_fit(old_linker):
+    (reason,) = [copy["reason"] for copy in old_linker.doctor()["libraries"] if copy["kind"] == "nvjitlink"]
+    assert "too old for NVRTC 12.8" in reason and "fits" not in reason
+
+
 def as_nobody(machine, script, **variables):
     """Python starts as this user and then gives up its rights, since the test's folders are closed to others."""
     drop = f"os.setgroups([]); os.setgid({NOBODY}); os.setuid({NOBODY})\n" if os.geteuid() == 0 else ""

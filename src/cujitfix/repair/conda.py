@@ -2,9 +2,9 @@
 
 import os
 import shutil
-import subprocess
 from collections.abc import Sequence
 
+from cujitfix.repair.fetch import start
 from cujitfix.store.writing import failure
 from cujitfix.system import host
 
@@ -34,7 +34,9 @@ def fetch(specs: Sequence[str], staging: str) -> str:
     command = [conda, "create", "--yes", "--prefix", target, "--override-channels", "--channel", "conda-forge", *specs]
     # Copies, because the store changes its files' permissions, and links would change them in conda's cache too.
     settings = {"CONDA_ALWAYS_COPY": "true", "MAMBA_ALWAYS_COPY": "true", "CONDA_REGISTER_ENVS": "false"}
-    if status := subprocess.call(command, stdin=subprocess.DEVNULL, env=os.environ | settings):
+    with start(command, env=os.environ | settings) as process:
+        status = process.wait()
+    if status:
         summary = f"{specs[0]} could not be fetched: {os.path.basename(conda)} ended with status {status}."
         raise failure("fetch-failed", summary, "See its messages above.")
     return target

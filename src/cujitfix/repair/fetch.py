@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from typing import Any
 
 from cujitfix.errors import CujitError
 from cujitfix.repair import installer
@@ -53,6 +54,15 @@ def _command(requirement: str, target: str, wheels: str | None) -> list[str]:
     )
 
 
+def start(command: list[str], **options: Any) -> "subprocess.Popen[str]":
+    """Starts an installer. One that is left over from a deleted Python is found on PATH, and cannot start."""
+    try:
+        return subprocess.Popen(command, stdin=subprocess.DEVNULL, **options)
+    except OSError as error:
+        summary = f"Nothing could be fetched: {command[0]} does not start ({error.strerror or error})."
+        raise failure("fetch-failed", summary, "Reinstall that program, or take it off PATH.") from None
+
+
 def _install(command: list[str], scratch: str, folder: str | None = None) -> tuple[int, str]:
     """Its status, and the last of what it said, in lower case."""
     environment = {name: value for name, value in os.environ.items() if name not in _NOT_FOR_US} | {
@@ -63,15 +73,7 @@ def _install(command: list[str], scratch: str, folder: str | None = None) -> tup
         "PIP_ROOT_USER_ACTION": "ignore",
     }
     said: collections.deque[str] = collections.deque(maxlen=200)
-    with subprocess.Popen(
-        command,
-        cwd=folder,
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        text=True,
-        errors="replace",
-    ) as process:
+    with start(command, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True, errors="replace") as process:
         for line in process.stderr or ():
             said.append(line.lower())
             print(line, end="", file=sys.stderr, flush=True)
