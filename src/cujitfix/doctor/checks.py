@@ -86,13 +86,15 @@ def host_compiler(surveyed: Survey) -> Iterator[Finding]:
 
 
 def duplicate_packages(surveyed: Survey) -> Iterator[Finding]:
-    builds = [found for row in CONSUMERS if row.one_build for found in builds_of(row, surveyed.inventory.distributions)]
-    names = sorted({build.name for build in builds})
-    if len(names) > 1:
+    for row in (row for row in CONSUMERS if row.one_build):
+        builds = list(builds_of(row, surveyed.inventory.distributions))
+        names = sorted({build.name for build in builds})
+        if len(names) < 2:
+            continue
         keep = next((name for name in names if f"cuda{surveyed.plan.toolchain.major}" in name), names[-1])
         mixed = builds[0].site == builds[1].site
         effect = "they overwrite each other's files" if mixed else f"{builds[0].name} hides the others"
-        summary = f"Several builds of CuPy are installed, and {effect}: {', '.join(names)}."
+        summary = f"Several builds of {row.name} are installed, and {effect}: {', '.join(names)}."
         fix = advice.reinstall_one(names, keep)
         yield Finding("duplicate-packages", summary, fix, {"packages": names}, severity=ERROR if mixed else WARNING)
 
