@@ -279,14 +279,37 @@ def test_an_addition_that_is_no_part_is_refused(machine):
         assert done.returncode == 1 and "cannot add" in done.stderr and hint in done.stderr
 
 
-@pytest.mark.large
-def test_triton_gets_a_ptxas_that_knows_the_gpu(machine):
+def triton_job(machine, arch):
     (machine.cwd / "job.py").write_text(
         "import triton, triton.language as tl\nfrom triton.backends.compiler import GPUTarget\n"
         "@triton.jit\ndef double(x):\n    tl.store(x, tl.load(x) * 2)\n"
-        'cubin = triton.compile(triton.compiler.ASTSource(double, {"x": "*fp32"}), target=GPUTarget("cuda", 121, 32)).asm["cubin"]'
+        'source = triton.compiler.ASTSource(double, {"x": "*fp32"})\n'
+        f'cubin = triton.compile(source, target=GPUTarget("cuda", {arch}, 32)).asm["cubin"]'
     )
-    script = "import job; show([job.cubin[1:4].decode(), os.environ.get('TRITON_PTXAS_PATH')])"
+    return "import job; show([job.cubin[1:4].decode(), os.environ.get('TRITON_PTXAS_PATH')])"
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(("version", "knows_13"), [("3.4.0", False), ("3.5.0", True)])
+def test_a_ptxas_that_is_too_new_for_triton_is_blamed_on_its_variable(machine, version, knows_13):
+    script = triton_job(machine, 89)
+    machine.install(f"triton=={version}", "setuptools", *NVCC_13_0).driver("13.0", 89)
+    machine.variables["TRITON_PTXAS_PATH"] = str(machine.site / "nvidia/cu13/bin/ptxas")
+    bare, told = machine.run(script), machine.run(f"import cujitfix\n{script}")
+    blamed = [finding["facts"].get("variable") for finding in machine.doctor()["findings"]]
+    assert (bare.returncode == 0) == (told.returncode == 0) == ("TRITON_PTXAS_PATH" not in blamed) == knows_13
+    if not knows_13:
+        assert "of a later major than it knows" in told.stderr
+        (machine.cwd / "log").write_text(bare.stderr)
+        explained = " ".join(machine.cli("explain", "log").stdout.split())
+        assert "later CUDA major" in explained and "--add" not in explained
+        del machine.variables["TRITON_PTXAS_PATH"]
+        assert machine.value(f"import cujitfix\n{script}") == ["ELF", None]
+
+
+@pytest.mark.large
+def test_triton_gets_a_ptxas_that_knows_the_gpu(machine):
+    script = triton_job(machine, 121)
     machine.install("triton==3.5.0", "setuptools").driver("13.0", 121)
     assert "'sm_121a' is not defined" in machine.run(script).stderr
     assert [item["requirement"] for item in machine.doctor()["repair"]] == ["nvidia-cuda-nvcc-cu12==12.9.*"]

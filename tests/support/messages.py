@@ -196,6 +196,7 @@ STATED = {
         "ptxas fatal : Value 'sm_121a' is not defined for option 'gpu-name'",
         "nvcc fatal : Value 'sm_120' is not defined for option 'gpu-architecture'",
         "AssertionError: NVCC version should be >= 12.3",
+        "RuntimeError: Triton only support CUDA 10.0 or higher, but got CUDA version: 13.0",
         "W0501 10:00:00.1 asm.cc:280] ptxas does not support CC 8.9\nXlaRuntimeError: ptxas too old.",
     ],
     "duplicate-symbol": [

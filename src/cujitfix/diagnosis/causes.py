@@ -134,6 +134,10 @@ WORDINGS = {
         "A CUDA compiler program[[, {program},]] is missing, or too old[[ for {arch}]].",
         _PROGRAM_FIX,
     ),
+    "new-ptxas": (
+        "Triton was given a ptxas of a later CUDA major than it knows.",
+        "Unset TRITON_PTXAS_PATH, point it at a ptxas of CUDA 12, or update Triton to 3.5 or later.",
+    ),
     "no-cicc": ("nvcc did not find cicc, the compiler that it runs. The toolkit is probably incomplete.", _PROGRAM_FIX),
     "other-toolkit": (
         "The CUDA toolkit that builds extensions (nvcc) is another release than PyTorch was built with.",

@@ -147,6 +147,9 @@ class Fit:
                 return _Trouble(code, f"does not look for {part.title} in {copy.folder}", blames_variable=False)
             if root and step == routes.FIRST_ROOT and kind in (NVCC, NVVM) and _is_wheel_folder(root[1]):
                 return _Trouble(code, f"gets {part.title} from a wheel's folder, which lacks a toolkit's links", copy)
+            # A home's parts of a later major may still work, as they do for numba.
+            if self.need.means == FILE and copy.version != UNKNOWN and copy.version.major > self.need.newest_major:
+                return _Trouble(code, f"gets {copy}, of a later major than it knows", copy)
             if copy.version != UNKNOWN and part.knows_gpus and (flaw := self.flaw(copy.version.release)):
                 return _Trouble(flaw[0] if kind == NVVM else code, f"gets {copy}, which {flaw[1]}", copy)
             if (

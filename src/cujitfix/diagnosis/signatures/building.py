@@ -129,6 +129,8 @@ TABLE = {
         states("no such file or directory: '", then=f"[^']{{0,200}}{_TOOL}'"),
         states("cuda_home environment variable is not set", "cuda_home does not exist, unable", implies=_NVCC),
         states("nvcc version should be", implies=_NVCC),  # DeepGEMM
+        # Triton's words for any release that it does not know.
+        states("triton only support cuda", then=r"10\.0 or higher, but got cuda version: 1[3-9]", wording="new-ptxas"),
         states("unsupported gpu architecture", then=f"'?{_NEW_ARCH}", unless="dsl", implies=_NVCC),
         states("is not defined for option 'gpu-name'", before=f"value '{_NEW_ARCH}'", unless=_AT_RUN_TIME,
                implies=_PTXAS),
