@@ -2,6 +2,7 @@
 
     python benchmarks/startup.py [ROUNDS]
 
+`import torch` is timed ROUNDS times. The other measures are short and noisy, and get ten times as many pairs.
 cujitfix must be installed there, without the hook. The hook is put in for one measure, and taken out again.
 """
 
@@ -49,17 +50,13 @@ def main(rounds):
         ("The same, when it must plan afresh", unkept, timed(by_hand), ""),
         ("`import cujitfix`, against cuda-pathfinder", ours, timed(PATHFINDER), ""),
         ("An empty Python with the hook, against without", timed("pass", with_hook), timed("pass"), "1.05"),
-        (
-            "`import torch` under the hook, against bare",
-            timed("import torch", with_hook),
-            timed("import torch"),
-            "1.02",
-        ),
     ]
     print("| Measure | cujitfix | The other | Ratio | Target |\n|---|---|---|---|---|")
     try:
         for measure in measures:
-            compare(*measure, rounds)
+            compare(*measure, rounds * 10)
+        torch = timed("import torch", with_hook), timed("import torch")
+        compare("`import torch` under the hook, against bare", *torch, "1.02", rounds)
     finally:
         subprocess.run([sys.executable, "-m", "cujitfix", "hook", "remove"], capture_output=True)
 
