@@ -112,6 +112,21 @@ def test_a_lone_linker_that_is_too_old_is_not_said_to_fit(old_linker):
     assert "too old for NVRTC 12.8" in reason and "fits" not in reason
 
 
+def test_a_linker_that_is_too_old_keeps_the_reason_that_it_won_by(old_linker):
+    old_linker.toolkit(nvjitlink("12.8"))
+    (old,) = old_linker.site.rglob("libnvJitLink.so.12")
+    reasons = old_linker.value(f"""
+        import ctypes; ctypes.CDLL({str(old)!r})
+        import cujitfix.activation
+        (pin,) = cujitfix.activation.active_survey().plan.pins
+        show([why for copy, why in pin.reasons.items() if copy.kind == "nvjitlink"])
+    """)
+    assert sorted(reasons) == [
+        "another copy is already loaded",
+        "chosen: already loaded, though too old for NVRTC 12.8.93",
+    ]
+
+
 def as_nobody(machine, script, **variables):
     """Python starts as this user and then gives up its rights, since the test's folders are closed to others."""
     drop = f"os.setgroups([]); os.setgid({NOBODY}); os.setuid({NOBODY})\n" if os.geteuid() == 0 else ""

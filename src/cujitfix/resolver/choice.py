@@ -18,7 +18,7 @@ class _Contest:
     """Copies drop out rule by rule. The last rule that told any apart is the winner's reason."""
 
     def __init__(self, copies: Sequence[Copy], reasons: dict[Copy, str]) -> None:
-        self.left, self._reasons, self.merit = list(copies), reasons, "the only copy that fits"
+        self.left, self._reasons, self._merit = list(copies), reasons, ""
         self.prefer(lambda copy: copy.loaded, "already loaded", "another copy is already loaded")
         for copy in self.left:
             if copy.defect:
@@ -33,16 +33,20 @@ class _Contest:
         """Like `require`, unless nothing would be left."""
         if 0 < sum(bool(passes(copy)) for copy in self.left) < len(self.left):
             self.require(passes, otherwise)
-            self.merit = merit
+            self._merit = merit
 
     def prefer_highest(self, score: Callable[[Copy], Sequence[int]], merit: str, otherwise: str) -> None:
         best = max((tuple(score(copy)) for copy in self.left), default=())
         self.prefer(lambda copy: tuple(score(copy)) == best, merit, otherwise)
 
+    def settle(self, flaw: str) -> None:
+        """All that are left have this flaw."""
+        self._merit = f"{self._merit or 'the only usable copy'}, though {flaw}"
+
     def winner(self) -> Copy | None:
         self.prefer(lambda copy: copy is self.left[0], "the first of its release", "its release was found earlier")
         for copy in self.left:
-            self._reasons[copy] = CHOSEN + self.merit
+            self._reasons[copy] = CHOSEN + (self._merit or "the only copy that fits")
         return next(iter(self.left), None)
 
 
@@ -124,7 +128,7 @@ def _choose_linker(contest: _Contest, minimums: Sequence[tuple[Version, str]], r
     for minimum, who in minimums:
         fits = _at_least(minimum)
         if not any(map(fits, contest.left)):
-            contest.merit = f"the only usable copy, though too old for {who}"
+            contest.settle(f"too old for {who}")
             break  # then the newest does least harm
         contest.prefer(fits, f"new enough for {who}", f"too old for {who}")
     else:
