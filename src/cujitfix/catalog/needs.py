@@ -272,9 +272,10 @@ def _triton_ptxas(need: Need, consumer: Consumer) -> Iterator[Need]:
     programs = {"ptxas": range(1000)}
     if os.path.exists(os.path.join(folder, "ptxas-blackwell")):
         programs = {"ptxas": range(_FIRST_BLACKWELL), "ptxas-blackwell": range(_FIRST_BLACKWELL, 1000)}
-    # A build of an earlier release may be patched for CUDA 13, so the version alone does not tell.
-    compiler = read_text(os.path.dirname(folder), "compiler.py")
-    knows_13 = number_of(consumer) >= (3, 5) or "major >= 13" in compiler or "major == 13" in compiler
+    knows_13 = number_of(consumer) >= (3, 5)
+    if not knows_13:  # a build of an earlier release may be patched for it
+        compiler = read_text(os.path.dirname(folder), "compiler.py")
+        knows_13 = "major >= 13" in compiler or "major == 13" in compiler
     for program, archs in programs.items() if os.path.isdir(folder) else ():
         name = f"TRITON_{program.upper().replace('-', '_')}_PATH"
         chosen = [path for path in [os.environ.get(name, "")] if os.path.isfile(path)]  # it passes over any other
