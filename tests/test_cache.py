@@ -169,13 +169,6 @@ show([both(), write("b.h", {NEW!r}), both()][::2])
     assert cached(script) == [[[1111, True]] * 2, [[1111, False], [2222, True]]]
 
 
-def test_an_entry_whose_files_were_listed_the_old_way_is_listed_again(cached):
-    calls = [f"value({top!r})" for top in (OLD, STALE["has_include in code"][0])]
-    blind = "from cujitfix.compiler import cache, includes; cache._LISTING = 1; includes._SIGNS = ()\n"
-    assert cached(blind + f"show([{', '.join(calls)}])") == [[1111, True]] * 2
-    assert cached(f"write('x.h', ''); show([{', '.join(calls)}])") == [[1111, False], [2222, True]]
-
-
 def test_an_edit_that_keeps_size_and_time_is_seen(cached, machine):
     header = machine.cwd / "x.h"
     header.write_text(OLD)

@@ -1,8 +1,6 @@
 """Under `cujitfix run`, failures are explained from inside the process, which still ends as it would have."""
 
-import os
 import signal
-import subprocess
 
 import pytest
 
@@ -10,7 +8,6 @@ from support.downloads import NUMPY, nvrtc
 
 RAISE = "raise OSError('failed to open libnvrtc-builtins.so.13.0')"
 ABORT = "import torch, os, resource; resource.setrlimit(resource.RLIMIT_CORE, (0, 0)); os.write(2, b'last words\\n')\n"
-SAID = "cujitfix: the program aborted."
 
 
 def run(machine, script, **variables):
@@ -51,42 +48,9 @@ def test_other_endings_gain_nothing(torch, script):
     assert (done.returncode, done.stderr) == (bare.returncode, bare.stderr)
 
 
-def test_an_abort_is_explained_and_passed_on(machine):
-    machine.install(nvrtc("12.4")).pretend_torch("12.4").find("libnvrtc-builtins.so.12.4").unlink()
-    machine.driver("12.4", 89)
-    done = run(machine, ABORT + "os.abort()")
-    assert (
-        done.returncode == -signal.SIGABRT and done.stderr.partition("last words")[2].count("[builtins-not-found]") == 1
-    )
-    assert run(machine, ABORT).stderr.endswith("last words\n")
-
-
-@pytest.mark.parametrize(
-    "how",
-    [
-        "os.abort()",
-        "os.kill(os.getpid(), 6); print('survived')",
-        "import faulthandler; faulthandler.enable(); os.abort()",
-        "import atexit; atexit.register(os.abort)",
-        # From a thread that is not Python's, while Python's lock is held for good.
-        "import ctypes as c; libc = c.PyDLL(None); libc.pthread_create(c.byref(c.c_long()), None, libc.abort, None); libc.pause()",
-    ],
-)
-def test_any_abort_ends_the_same_and_points_to_explain(torch, how):
-    done = run(torch, ABORT + how)
-    assert (done.returncode, done.stdout) == (-signal.SIGABRT, "")
-    assert (
-        done.stderr.startswith("last words\n") and done.stderr.count(SAID) == 1 and "`cujitfix explain`" in done.stderr
-    )
-
-
-def test_an_abort_with_no_reader_is_still_an_abort(torch):
-    reader, writer = os.pipe()
-    os.close(reader)
-    script = "import torch, os, signal; signal.signal(signal.SIGPIPE, signal.SIG_DFL); os.abort()"
-    command = [torch.python, "-m", "cujitfix", "run", "--", "python", "-c", script]
-    assert subprocess.run(command, stderr=writer, **torch.popen_options()).returncode == -signal.SIGABRT
-    os.close(writer)
+def test_an_abort_ends_the_same_and_writes_nothing(torch):
+    bare, done = torch.execute("python", "-c", ABORT + "os.abort()"), run(torch, ABORT + "os.abort()")
+    assert (done.returncode, done.stderr) == (bare.returncode, bare.stderr) == (-signal.SIGABRT, "last words\n")
 
 
 def test_a_programs_own_abort_handler_stays(torch):
@@ -96,13 +60,13 @@ def test_a_programs_own_abort_handler_stays(torch):
         assert (done.returncode, done.stdout, done.stderr) == (0, "mine\n", "last words\n")
 
 
-def test_being_ready_for_an_abort_takes_no_child_thread_or_descriptor(torch):
+def test_activation_takes_no_child_thread_or_descriptor(torch):
     script = "import torch, os; print(os.listdir('/proc/self/fd'), len(os.listdir('/proc/self/task'))); os.wait()"
     bare, done = torch.execute("python", "-c", script), run(torch, script)
     assert "ChildProcessError" in done.stderr and done.stdout == bare.stdout
 
 
-def test_a_program_that_gets_over_a_failure_of_libmathdx_hears_nothing(machine):
+def test_a_program_that_catches_a_failure_of_libmathdx_hears_nothing(machine):
     from test_live import CHOLESKY
 
     machine.install("warp-lang==1.7.0", NUMPY)
@@ -110,4 +74,4 @@ def test_a_program_that_gets_over_a_failure_of_libmathdx_hears_nothing(machine):
     (machine.cwd / "case.py").write_text(CHOLESKY + ending)
     for status in (0, 3):
         done = machine.cli("run", "--", "python", "case.py", status)
-        assert (done.returncode, "cujitfix" in done.stderr) == (status, bool(status))
+        assert (done.returncode, "cujitfix" in done.stderr) == (status, False)

@@ -94,9 +94,5 @@ if not _is_command_line():
             from cujitfix.activation import activate
 
             activate()
-            if "_cujitfix_sitecustomize" in sys.modules:  # under `cujitfix run`
-                from cujitfix.activation import aborts
-
-                aborts.prepare()
     except ImportError as _error:  # as in a Python that was built without ctypes
         print(f"cujitfix: standing aside, because {_error}", file=sys.stderr)

@@ -1,14 +1,12 @@
-"""What `import cujitfix` does, once in a process, and what it does later for single modules.
-
-Only what every start needs is imported here: a start that has been kept needs no planning.
-"""
+"""What `import cujitfix` does, once in a process, and what it does later for single modules."""
 
 import sys
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
-from cujitfix.activation import exceptions, memo
+from cujitfix.activation import exceptions, starting
 from cujitfix.activation.speaking import complain, say, stood_aside
+from cujitfix.catalog.rows import PATHFINDER
 from cujitfix.findings import Finding, distinct
 from cujitfix.settings import Settings, read_settings
 from cujitfix.system.locking import process_lock
@@ -22,34 +20,12 @@ if TYPE_CHECKING:
 
 # Found by loading, by path. Later surveys pass these copies over.
 defects: dict[str, str] = {}
-# Pickled, if it comes from a start that was kept and nothing has asked for it yet.
-_active: "Survey | bytes | None" = None
+_active: "Survey | None" = None
 
 
 def active_survey() -> "Survey | None":
     """What importing found and did. None if it was disabled."""
-    global _active
-    with process_lock:
-        if isinstance(_active, bytes):
-            import pickle
-
-            try:
-                surveyed: Survey = pickle.loads(_active)
-            except Exception:  # damaged on the disk
-                from cujitfix.activation.planning import survey
-
-                surveyed = survey(read_settings(), defects)
-            _active = surveyed
-        return _active
-
-
-def survey_with_faults() -> "Survey | None":
-    """The same, without the cost of unpacking a start that was kept, which has no faults."""
-    return None if isinstance(_active, bytes) else _active
-
-
-def is_active() -> bool:
-    return _active is not None
+    return _active
 
 
 def _serve(find_needs: "Needs") -> "Moment | None":
@@ -82,16 +58,14 @@ def _serve_module(module: str | None) -> "Moment | None":
     from cujitfix.activation.moments import load_held_back
     from cujitfix.inventory.needs import needs_of
 
-    has_held_back = bool(module and (surveyed := active_survey()) and load_held_back(surveyed, module))
-    moment = _serve(lambda surveyed: needs_of(surveyed.inventory, [module]))
-    if module and moment and not has_held_back and (looked_at := moment.idle_while()):
-        memo.keep_idle(module, looked_at)
-    return moment
+    if module and _active:
+        load_held_back(_active, module)
+    return _serve(lambda surveyed: needs_of(surveyed.inventory, [module]))
 
 
 def before_import(module: str) -> Callable[[], None] | None:
     """Do what the plan has for this module. Gives what is to be done once it has been imported."""
-    moment = None if isinstance(_active, bytes) and memo.is_idle(module) else _serve_module(module)
+    moment = _serve_module(module)
     return moment.end if moment and moment.has_end else None
 
 
@@ -106,15 +80,18 @@ def serve_extension(name: str, path: str) -> bool:
     return bool(moment and any(supply.actions and not supply.lacking for supply in moment.supplies))
 
 
-def _watch(start: memo.Start) -> list[Finding]:
+def _watch(surveyed: "Survey") -> list[Finding]:
     """Sets the hooks. Gives the faults of consumers that came first, and that it is too late to help."""
     import cujitfix_hook
 
-    exceptions.install(active_survey, start.has_threads, start.uses_mathdx)
+    consumers, modules = surveyed.inventory.consumers, starting.watched_modules(surveyed)
+    # Any consumer but the ever-present cuda-bindings would import threading anyway.
+    has_threads = any(each.compiles or each.finds != PATHFINDER for each in consumers)
+    exceptions.install(active_survey, has_threads, any(each.uses_mathdx for each in consumers))
     cujitfix_hook.serve_extension = serve_extension
-    cujitfix_hook.listeners.update(dict.fromkeys(start.modules, before_import))
+    cujitfix_hook.listeners.update(dict.fromkeys(modules, before_import))
     too_late = []
-    for module in start.modules:
+    for module in modules:
         if module in sys.modules and (moment := _serve_module(module)):
             moment.end()
             too_late += moment.too_late
@@ -124,8 +101,6 @@ def _watch(start: memo.Start) -> list[Finding]:
 def pin(settings: Settings) -> "Survey":
     """Preload and bridge, silently, unless that has been done."""
     global _active
-    from cujitfix.activation import starting
-
     with process_lock:
         _active = surveyed = active_survey() or starting.apply(settings, defects)
         return surveyed
@@ -133,23 +108,15 @@ def pin(settings: Settings) -> "Survey":
 
 def _start(settings: Settings) -> list[Finding]:
     global _active
-    again = is_active()  # an import that raised is being retried
-    if not again and not settings.debug and (kept := memo.repeat_start()):
-        start, _active = kept
-        return _watch(start)
-    from cujitfix.activation import starting
-
-    had_driver = starting.has_driver()  # then it is this program's choice, and no later one's
+    again = _active is not None  # an import that raised is being retried
     surveyed = pin(settings)
     if settings.debug:
         starting.trace(surveyed)
     if again:
         return starting.complaints(surveyed)
-    if not defects and not had_driver:
-        starting.keep(surveyed)
     if surveyed.inventory.holdings.added:
         _serve_module(None)
-    too_late = _watch(starting.start_of(surveyed))
+    too_late = _watch(surveyed)
     return starting.complaints(surveyed) + too_late
 
 

@@ -43,11 +43,6 @@ def _hand_back() -> None:
         print(read(_captured), end="")
 
 
-def read_own() -> str:
-    """The end of the log that this process captured. A parent's may hold the failures of other processes."""
-    return read(_captured) if _captured else ""
-
-
 def read(path: str | None = None) -> str:
     """The end of the log: ours, or the file that the user chose."""
     path = path or os.environ.get(FILE) or _captured

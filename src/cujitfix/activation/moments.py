@@ -6,13 +6,11 @@ from collections.abc import Callable, Sequence
 from types import FrameType
 
 from cujitfix.activation import loader
-from cujitfix.activation.starting import is_plain
 from cujitfix.catalog.parts import PAIR, PARTS
-from cujitfix.catalog.rows import PINNED, Consumer, Need
+from cujitfix.catalog.rows import Consumer, Need
 from cujitfix.findings import ERROR, Finding
 from cujitfix.inventory import with_parts
 from cujitfix.inventory.loaded import with_loaded
-from cujitfix.inventory.model import Inventory
 from cujitfix.inventory.needs import with_needs
 from cujitfix.resolver.faults import came_first
 from cujitfix.resolver.plan import Action, Home, Preload, Supply, Variable
@@ -29,20 +27,17 @@ def _is_importing(module: str) -> bool:
     return frame is not None
 
 
-def load_held_back(surveyed: Survey, module: str) -> bool:
-    """The NVRTC and nvJitLink that have waited for this module. Tells whether there are any."""
+def load_held_back(surveyed: Survey, module: str) -> None:
+    """The NVRTC and nvJitLink that have waited for this module."""
     waiting = [action for action in surveyed.plan.actions if isinstance(action, Preload) and action.before == module]
     try:
         for action in waiting:
             loader.carry_out(action)
     except loader.LoadFailure:
         pass  # another package's copy has come in since
-    return bool(waiting)
 
 
-def _decide(
-    surveyed: Survey, needs: Sequence[tuple[Consumer, Need]], defects: dict[str, str]
-) -> tuple[Inventory, tuple[Supply, ...]]:
+def _decide(surveyed: Survey, needs: Sequence[tuple[Consumer, Need]], defects: dict[str, str]) -> tuple[Supply, ...]:
     settings, inventory = surveyed.settings, surveyed.inventory
     pair = with_loaded([copy for copy in inventory.copies if copy.kind in PAIR], PAIR)
     inventory = with_needs(inventory._replace(copies=tuple(pair)), settings, needs).with_defects(defects)
@@ -53,7 +48,7 @@ def _decide(
         # Only now is it worth looking for all that a home can hold.
         inventory = with_parts(inventory, settings, PARTS).with_defects(defects)
         supplies = supplies_for(inventory, surveyed.plan)
-    return inventory, supplies
+    return supplies
 
 
 class Moment:
@@ -61,7 +56,6 @@ class Moment:
 
     def __init__(self, surveyed: Survey, defects: dict[str, str], trace: Callable[[str], None]) -> None:
         self._surveyed, self._defects, self._trace = surveyed, defects, trace
-        self._inventory: Inventory | None = None
         self._earlier: dict[str, str | None] = {}
         self._ours: dict[str, str | None] = {}
         self._to_settle: list[tuple[Supply, str, str]] = []
@@ -102,7 +96,7 @@ class Moment:
             (consumer, need) for consumer, need in needs if not need.imported_by or _is_importing(need.imported_by)
         ]
         for _ in range(_MAX_ATTEMPTS if needs else 0):
-            self._inventory, self.supplies = _decide(self._surveyed, needs, self._defects)
+            self.supplies = _decide(self._surveyed, needs, self._defects)
             steps = [(supply, action) for supply in self.supplies for action in supply.actions]
             taken: set[str] = set()
             try:
@@ -118,18 +112,6 @@ class Moment:
                 self._defects[failure.copy.path] = failure.defect or "failed to load"
             else:
                 return
-
-    def idle_while(self) -> tuple[str, ...]:
-        """If there was nothing to do, the files that this follows from. Other means read variables of their own."""
-        inventory = self._inventory
-        if (
-            not inventory
-            or not is_plain(inventory)
-            or any(copy.loaded and copy.kind not in PAIR for copy in inventory.copies)
-        ):
-            return ()
-        is_idle = all(each.need.means == PINNED and not (each.actions or each.findings) for each in self.supplies)
-        return inventory.looked_at if is_idle else ()
 
     @property
     def has_end(self) -> bool:

@@ -1,21 +1,15 @@
-"""Plans the start, carries it out, and keeps it for the next process if it is a plain one."""
+"""Plans the start, and carries it out."""
 
 from collections.abc import Iterable
 
-from cujitfix.activation import loader, memo
+from cujitfix.activation import loader
 from cujitfix.activation.planning import survey
 from cujitfix.activation.speaking import say
-from cujitfix.catalog.consumers import CONSUMERS
-from cujitfix.catalog.parts import DRIVER, NVJITLINK, NVRTC, PARTS
-from cujitfix.catalog.rows import PATHFINDER
 from cujitfix.findings import NOTE, Finding
-from cujitfix.inventory.model import Inventory
 from cujitfix.resolver import faults, reasons
-from cujitfix.resolver.plan import Action, Bridge, Preload
+from cujitfix.resolver.plan import Action, Bridge
 from cujitfix.resolver.survey import Survey
 from cujitfix.settings import Settings
-from cujitfix.store import Holdings
-from cujitfix.system import host
 
 _MAX_ATTEMPTS = 16
 
@@ -83,44 +77,7 @@ def complaints(surveyed: Survey) -> list[Finding]:
     return advise(found, surveyed)
 
 
-def start_of(surveyed: Survey) -> memo.Start:
-    inventory, actions = surveyed.inventory, surveyed.plan.actions
-    moments = [need.before for consumer in inventory.consumers for need in consumer.needs]
-    driver = inventory.driver
-    return memo.Start(
-        driver=(driver.path, driver.version.major * 1000 + driver.version.minor * 10)
-        if driver and driver.path
-        else None,
-        loads=tuple((each.copy.path, each.shared) for each in actions if isinstance(each, Preload) and not each.before),
-        unloaded=(DRIVER, *PARTS[NVRTC].sonames(), *PARTS[NVJITLINK].sonames()),
-        modules=tuple(filter(None, dict.fromkeys([*moments, *(action.before for action in actions)]))),
-        # Any consumer but the ever-present cuda-bindings would import threading anyway.
-        has_threads=any(each.compiles or each.finds != PATHFINDER for each in inventory.consumers),
-        uses_mathdx=any(each.uses_mathdx for each in inventory.consumers),
-    )
-
-
-def is_plain(inventory: Inventory) -> bool:
-    """Whether all that it tells follows from the files that it looked at, and from the variables."""
-    words = [row.loose for row in CONSUMERS if row.loose]  # their builds can appear anywhere
-    return not (
-        inventory.problems
-        or inventory.holdings != Holdings()
-        or any(word in found.name for found in inventory.distributions for word in words)
-        or any(consumer.binary for consumer in inventory.consumers)
-    )
-
-
-def has_driver() -> bool:
-    return host.loaded_library(DRIVER) is not None
-
-
-def keep(surveyed: Survey) -> None:
-    inventory, plan, start = surveyed.inventory, surveyed.plan, start_of(surveyed)
-    only_loads = all(isinstance(action, Preload) for action in plan.actions)
-    has_asked_gpus = inventory.gpus is not None and not surveyed.settings.arch
-    is_troubled = (
-        plan.faults or surveyed.settings.problems or any(copy.loaded or copy.defect for copy in inventory.copies)
-    )
-    if start.loads and only_loads and is_plain(inventory) and not has_asked_gpus and not is_troubled:
-        memo.keep_start(start, surveyed, inventory.looked_at)
+def watched_modules(surveyed: Survey) -> list[str]:
+    """Those for whose import there may be more to do."""
+    needed = [need.before for consumer in surveyed.inventory.consumers for need in consumer.needs]
+    return list(filter(None, dict.fromkeys([*needed, *(action.before for action in surveyed.plan.actions)])))

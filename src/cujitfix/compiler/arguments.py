@@ -1,6 +1,5 @@
 """Checks and normalises what callers pass in."""
 
-import codecs
 import os
 import sys
 import warnings
@@ -10,16 +9,11 @@ from functools import lru_cache
 from cujitfix.errors import ArgumentError, CompileError, CujitWarning, Diagnostic
 from cujitfix.findings import Finding
 from cujitfix.releases import Arch, Version, parse_arch
+from cujitfix.system.text import as_utf8
 
 _ARCH_OPTIONS = ("-arch", "--gpu-architecture")
 _parse_simple_arch = lru_cache(maxsize=64, typed=True)(parse_arch)
 MAX_SOURCE_BYTES = 1 << 30
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def refuse(summary: str, fix: str = "", code: str = "invalid-option") -> ArgumentError:
@@ -94,14 +88,6 @@ def words(values: object, what: str) -> tuple[str, ...]:
     return tuple([word(value, f"Each of {what}") for value in values])
 
 
-def decode_marked(data: bytes) -> bytes:
-    """Turn text with any byte order mark into UTF-8 without one. Other bytes pass as they are."""
-    for mark, encoding in _BOMS:
-        if data.startswith(mark):
-            return data.decode(encoding, "replace").encode()
-    return data.removeprefix(codecs.BOM_UTF8)
-
-
 def read_source(path: str) -> bytes:
     try:
         if not os.path.isfile(path):
@@ -123,7 +109,7 @@ def source_text(source: object, name: str) -> bytes:
         raise refuse(
             f"The text of {name} must be str or bytes, not {type(source).__name__}.", "Pass a file's contents."
         )
-    data = decode_marked(data).rstrip(b"\0")
+    data = as_utf8(data).rstrip(b"\0")
     if b"\r" in data and data.count(b"\r") != data.count(b"\r\n"):
         # NVRTC does not end a line at a lone CR, so a comment would swallow the code after it.
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")

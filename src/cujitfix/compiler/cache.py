@@ -6,7 +6,7 @@ Any trouble with it is a miss: it only ever costs time.
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from cujitfix.compiler.manifest import Manifest
@@ -16,8 +16,8 @@ from cujitfix.system.folders import exposed_part, home, make_private, write_atom
 
 FORMAT = 1
 _MAGIC = b"cujitfix cache %d\n" % FORMAT
-# Raised whenever the listing of files learns to see more. An older entry is listed again before it is trusted.
-_LISTING = 2
+# Part of every key. Raise it when earlier entries may be wrong: they then miss, and are evicted in time.
+_REVISION = 2
 _DIGEST_BYTES = 32
 _LEDGER = "ledger"
 _BLOCK = 4096
@@ -29,7 +29,7 @@ Entry = tuple[Result, Manifest]
 
 
 def key_of(description: object, blobs: Iterable[bytes]) -> str:
-    digest = hashlib.sha256(ascii(description).encode())
+    digest = hashlib.sha256(ascii((_REVISION, description)).encode())
     for blob in blobs:
         digest.update(b"\n%d\n" % len(blob))
         digest.update(blob)
@@ -38,12 +38,11 @@ def key_of(description: object, blobs: Iterable[bytes]) -> str:
 
 def _encode(key: str, result: Result, manifest: Manifest) -> bytes:
     header = {"key": key, "log": result.log, "lowered_names": result.lowered_names, "files": manifest.files}
-    body = json.dumps(header | {"listing": _LISTING}).encode() + b"\n" + result.data
+    body = json.dumps(header).encode() + b"\n" + result.data
     return _MAGIC + hashlib.sha256(body).digest() + body
 
 
-def _decode(key: str, stored: bytes) -> tuple[Entry, bool] | None:
-    """Also tells whether its files were listed in today's way."""
+def _decode(key: str, stored: bytes) -> Entry | None:
     body = stored[len(_MAGIC) + _DIGEST_BYTES :]
     if not stored.startswith(_MAGIC + hashlib.sha256(body).digest()):
         return None
@@ -52,7 +51,7 @@ def _decode(key: str, stored: bytes) -> tuple[Entry, bool] | None:
     if header["key"] != key:
         return None
     result = Result(0, header["log"], data, tuple(header["lowered_names"]))
-    return (result, Manifest(header["files"])), header.get("listing", 1) >= _LISTING
+    return result, Manifest(header["files"])
 
 
 class Cache:
@@ -77,9 +76,7 @@ class Cache:
         else:
             self._recent[key] = entry
 
-    def get(
-        self, key: str, states: dict[str, object] | None = None, list_files: Callable[[], Manifest | None] = Manifest
-    ) -> Result | None:
+    def get(self, key: str, states: dict[str, object] | None = None) -> Result | None:
         if (entry := self._recent.get(key)) and entry[1].holds(states):
             return entry[0]
         path = os.path.join(self._folder, key)
@@ -87,16 +84,11 @@ class Cache:
             if not self._usable():
                 return None
             with open(path, "rb") as file:
-                decoded = _decode(key, file.read())
+                entry = _decode(key, file.read())
         except (OSError, ValueError, KeyError):
             return None
-        if decoded is None or not decoded[0][1].holds(states):
+        if entry is None or not entry[1].holds(states):
             return None
-        entry, is_current = decoded
-        if not is_current:
-            if not (listed := list_files()) or not listed.files.keys() <= entry[1].files.keys():
-                return None
-            self.put(key, *entry)
         try:
             os.utime(path)  # eviction goes by last use
         except OSError:

@@ -10,8 +10,8 @@ import string
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from cujitfix.compiler.arguments import decode_marked
 from cujitfix.compiler.manifest import ABSENT, FOLDER, Manifest, Unkeyable, state_of
+from cujitfix.system.text import as_utf8
 
 _MAX_FILES = 20_000
 _MAX_EXPANSIONS = 4_000
@@ -99,7 +99,7 @@ def _readings(text: str) -> set[str]:
 
 
 def parse(data: bytes) -> Directives:
-    text = os.fsdecode(decode_marked(data)) if os.name != "nt" else decode_marked(data).decode("utf-8", "replace")
+    text = os.fsdecode(as_utf8(data)) if os.name != "nt" else as_utf8(data).decode("utf-8", "replace")
     text = text.replace("\r\n", "\n")
     if "\r" in text:
         raise Unkeyable("a header has a lone CR, which may or may not end a line")

@@ -13,6 +13,7 @@ from cujitfix.errors import LinkError
 from cujitfix.findings import Finding
 from cujitfix.releases import Arch, Version, first_with_ptx, parse_arch, release_of_ir
 from cujitfix.system.common import BinaryError, leading_version
+from cujitfix.system.text import as_utf8
 
 MAX_INPUT_BYTES = 2 << 30
 _LTOIR, _ARCHIVE, _COFF = b"\xedCN\x7f", b"!<arch>\n", b"\x64\x86"
@@ -93,7 +94,7 @@ def identify(name: str, data: bytes) -> Input:
         return _cubin(name, data, elf) if elf.is_device_code else _container(name, "object", data)
     if data.startswith(_COFF):
         return _container(name, "object", data)
-    text = arguments.decode_marked(data).rstrip(b"\0")
+    text = as_utf8(data).rstrip(b"\0")
     if b"\0" not in text and (version := _PTX_VERSION.search(text)) and (target := _PTX_TARGET.search(text)):
         if data.endswith(bytes(_MOST_PADDING)) and not text.rstrip().endswith(b"}"):
             raise BinaryError("is damaged: its end is zeros")

@@ -33,7 +33,7 @@ class Job:
 
     def look_up(self, states: dict[str, object]) -> bool:
         """`states` spares the jobs of one batch from looking at the same headers again."""
-        self.result = current_cache().get(self.key, states, self.list_files) if self.key else None
+        self.result = current_cache().get(self.key, states) if self.key else None
         return self.result is not None
 
     def list_files(self, just_checked: set[object] | None = None) -> Manifest | None:

@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
+from cujitfix.system.text import encoding_of
+
 BLOCK = 256 << 10
 # A block's edges are only context: a message that lies there is read, whole, in the neighbouring block.
 _EDGE = 6 << 10
@@ -61,17 +63,10 @@ _CARET = re.compile(r"[~^]*\^~*$")
 _BLANKS = str.maketrans(dict.fromkeys(" \f\v") | dict.fromkeys('"`\x18\x19\x1c\x1d', "'"))
 
 
-def _encoding(start: bytes) -> str:
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    return "utf-8-sig"  # UTF-16 without a mark, or appended to UTF-8, reads the same once its NULs are dropped
-
-
 def decode(file: BinaryIO) -> Iterator[str]:
+    """UTF-16 without a mark, or appended to UTF-8, reads the same once its NULs are dropped."""
     data = file.read(BLOCK)
-    decoder = codecs.getincrementaldecoder(_encoding(data))("replace")
+    decoder = codecs.getincrementaldecoder(encoding_of(data))("replace")
     while data:
         yield decoder.decode(data)
         data = file.read(BLOCK)

@@ -11,7 +11,7 @@ from cujitfix.inventory.driver import find_driver
 from cujitfix.inventory.finder import Finder
 from cujitfix.inventory.loaded import with_loaded
 from cujitfix.inventory.model import Driver, Gpu, Inventory
-from cujitfix.inventory.places import ROOT_SHAPE, places, surroundings
+from cujitfix.inventory.places import ROOT_SHAPE, places
 from cujitfix.settings import Settings
 from cujitfix.system import HAS_CUDA
 from cujitfix.system.common import names_in
@@ -63,7 +63,6 @@ def with_parts(inventory: Inventory, settings: Settings, names: Iterable[str], r
         problems=tuple(distinct([*inventory.problems, *finder.problems])),
         roots=tuple((place.route, place.path) for place in where if place.shape == ROOT_SHAPE),
         searched=inventory.searched.union(wanted),
-        looked_at=(*inventory.looked_at, *finder.looked_at, *surroundings(where)),
     )
 
 

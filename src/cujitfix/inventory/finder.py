@@ -18,7 +18,6 @@ from cujitfix.system.common import names_in, stamp_of
 class Finder:
     def __init__(self, installed: Sequence[Distribution]) -> None:
         self.problems: list[Finding] = []
-        self.looked_at: list[str] = []
         self._copies: dict[object, Copy] = {}
         self._by_start: dict[str, dict[str, Part]] = {}
         self._listings: dict[str, list[str]] = {}
@@ -87,7 +86,6 @@ class Finder:
         if place.route == routes.STORE and not self._is_trusted(path):
             return
         stamp = stamp_of(path)
-        self.looked_at.append(path)
         # The name's major too: a link that is named for another major is a defect of its own.
         identity = (stamp[:2], part.name, named.major) if stamp and stamp[1] else path
         copy = self._copies.get(identity) or self._new_copy(part, path, named, stamp, place)
@@ -115,7 +113,6 @@ class Finder:
         for order, place in enumerate(places):
             for group in groups.values():
                 for folder in place.folders(group):
-                    self.looked_at.append(folder)
                     for part, name, named in self._files(place, folder, group):
                         self._add(part, folder, name, named, place, order)
         return [self._with_release(copy) for copy in self._copies.values()]

@@ -74,7 +74,6 @@ class Inventory(Record):
     roots: tuple[
         tuple[str, str], ...
     ] = ()  # the route and the folder of each toolkit that is named or in its usual place
-    looked_at: tuple[str, ...] = ()  # the files and folders that all this follows from, present or not
     holdings: Holdings = Holdings()  # of the stores
     driver_links: tuple[str, ...] = ()  # the files of the driver's unversioned name, in the loader's order
     gpu_expected: bool = False  # though there is no driver here, as in an image build

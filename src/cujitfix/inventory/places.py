@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from cujitfix import store
 from cujitfix.catalog import layouts, routes
-from cujitfix.catalog.parts import CUDART, DRIVER, PAIR, PARTS
+from cujitfix.catalog.parts import CUDART, PAIR, PARTS
 from cujitfix.catalog.rows import FILE, Part
 from cujitfix.inventory.distributions import search_path
 from cujitfix.inventory.model import Inventory
@@ -139,17 +139,3 @@ def places(parts: Sequence[Part], inventory: Inventory, pinned: str | None, root
         found.append(Place(package, shape, routes.STORE, "store"))
     # A home holds only links, and a copy is known by the path under which it was first found.
     return sorted(found, key=lambda place: layouts.is_home(place.path))
-
-
-def surroundings(found: Sequence[Place]) -> Iterator[str]:
-    """What must change for there to be other places than these, or other folders in them."""
-    for place in found:
-        yield from [place.path, os.path.join(place.path, "nvidia")] if place.shape == SITE_SHAPE else [place.path]
-    yield from (os.path.join(folder, layouts.NVCC) for folder in _program_folders())
-    for pattern in (*layouts.DEFAULT_TOOLKITS, *(pattern for pattern, _ in layouts.OTHER_TOOLKITS)):
-        yield os.path.dirname(pattern.partition("*")[0])
-    yield from (
-        os.path.join(root, "environments") for root in (store.store_root(), store.store_root(shared=True)) if root
-    )
-    yield from (os.path.join(prefix, "conda-meta") for prefix in (sys.prefix, sys.base_prefix))
-    yield from (*host.LOADER_FILES, *layouts.DRIVER_FOLDERS, *host.paths_of(DRIVER, layouts.DRIVER_FOLDERS))

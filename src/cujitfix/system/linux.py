@@ -22,7 +22,6 @@ PROCESSOR = os.uname().machine
 _ELF_MACHINES = {"x86_64": 62, "aarch64": 183, "ppc64le": 21}
 _DEFAULT_FOLDERS = (f"/usr/lib/{PROCESSOR}-linux-gnu", "/usr/lib64", "/usr/lib")
 KERNEL_MODULE = "/sys/module/nvidia/version"
-LOADER_FILES = ("/etc/ld.so.cache", *_DEFAULT_FOLDERS)  # which tell what the loader finds
 LINKER_FOLDERS = (*_DEFAULT_FOLDERS, "/usr/local/lib")  # where ld looks for -l
 _RTLD_DI_LINKMAP = 2
 _PROT_READ, _PROT_WRITE = 1, 2

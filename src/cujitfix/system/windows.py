@@ -17,7 +17,6 @@ LIBRARY_PATH = "PATH"
 PROCESSOR = "arm64" if "ARM64" in sys.version else "x86_64"
 
 KERNEL_MODULE = ""
-LOADER_FILES: tuple[str, ...] = ()
 LINKER_FOLDERS: tuple[str, ...] = ()
 _PE_MACHINES = {"x86_64": 0x8664, "arm64": 0xAA64}
 _ENVIRONMENT_KEYS = (

@@ -47,10 +47,6 @@ def _at_exit():  # type: () -> None
             from cujitfix.cli.endings import explain_exception
 
             explain_exception(error)
-        elif "cujitfix.activation.mathdx_log" in sys.modules:
-            from cujitfix.cli.endings import explain_mathdx_log
-
-            explain_mathdx_log()
     except Exception:
         pass  # the program's own ending matters more
 
@@ -68,7 +64,7 @@ def _chain():  # type: () -> None
 
 # Another installation's `run` may have come first.
 _FIRST = "_cujitfix_sitecustomize" not in sys.modules
-# This tells cujitfix that it is under `run`. Also, Python 2 empties a module that nothing holds.
+# Also, Python 2 empties a module that nothing holds.
 sys.modules["_cujitfix_sitecustomize"] = sys.modules[__name__]
 _leave_the_path()
 if sys.version_info >= (3, 10) and _FIRST:
