@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     Afterwards = Callable[[], None] | None
 
-# Those of catalog/consumers.py, which is too slow to read here. Any module with "madrona" in its name counts too.
+# Those of catalog/packages, which is too slow to read here. Any module with "madrona" in its name counts too.
 CONSUMER_MODULES = set(
     """
     bitsandbytes ctranslate2 cuda.bindings cuda.core cuda.pathfinder cupy cupy_backends deep_gemm flashinfer gsplat jax

@@ -284,7 +284,7 @@ LIMITS = {
 
 @pytest.mark.parametrize("case", LIMITS)
 def test_the_default_number_of_workers_fits_the_limits(tmp_path, monkeypatch, case):
-    from cujitfix.compiler.capacity import workers_that_fit
+    from cujitfix.compiler.workers.capacity import workers_that_fit
 
     files, expected = LIMITS[case]
     for path, text in (files | {"proc/self/cgroup": "2:memory:/\n1:cpu,cpuacct:/c\n0::/a/b\n"}).items():

@@ -255,7 +255,7 @@ def test_it_comes_back_after_being_deleted(cached, machine):
 def test_an_entry_of_format_1_opens(tmp_path):
     import hashlib
 
-    from cujitfix.compiler.cache import Cache
+    from cujitfix.compiler.cache.entries import Cache
 
     body = (
         json.dumps({"key": "k", "log": "L", "lowered_names": ["n"], "files": {"/absent.h": ["absent", None]}}).encode()

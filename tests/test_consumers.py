@@ -202,7 +202,7 @@ def test_needs_are_read_without_importing(machine):
     script = """
         import cujitfix
         assert not {"jax", "warp", "nvmath", "cupy", "numpy", "torch"} & set(sys.modules)
-        show({c.name: [c.finds, c.major, c.linker_symbols] for c in cujitfix.activation.active_survey().inventory.consumers})
+        show({c.name: [c.pair.finds, c.major, c.pair.linker_symbols] for c in cujitfix.activation.active_survey().inventory.consumers})
     """
     assert machine.value(script) == {
         "cupy-cuda12x": ["fixed", 12, None],

@@ -8,8 +8,7 @@ import time
 
 import pytest
 
-from cujitfix.catalog.consumers import CONSUMERS
-from cujitfix.catalog.jobs import JOBS, ROWS_WITHOUT_JOB
+from cujitfix.catalog.packages import rows_for
 from cujitfix.doctor.trials import script_of
 from support import downloads
 from support.downloads import CUPY_13, CUPY_14, HEADERS_12_9, NUMPY, nvrtc, pair
@@ -40,8 +39,8 @@ def has_ended(pid):
 
 
 def test_every_consumer_has_a_job_that_python_accepts():
-    assert {row.name for row in CONSUMERS} <= {*JOBS, *ROWS_WITHOUT_JOB}
-    for name, job in JOBS.items():
+    assert [row.name for row in rows_for() if not row.job] == ["cuda-library"]  # tested through those that load it
+    for name, job in [(row.name, row.job) for row in rows_for() if row.job]:
         assert bool(job.run) != bool(job.why_not_run), name
         for on_gpu in (False, True):
             compile(script_of(job, on_gpu), name, "exec")
@@ -204,8 +203,8 @@ def test_jobs_run_side_by_side(machine):
     meet = "import os, time\nopen({!r}, 'w')\nwhile not os.path.exists({!r}): time.sleep(0.01)\nraise ModuleNotFoundError('met')"
     with_torch(machine, meet.format("a", "b"))
     machine.pretend("warp-lang", "1.7.0", files={"warp/__init__.py": meet.format("b", "a")})
-    script = "from cujitfix.doctor import examination, trials; trials._room = lambda: 8; show(examination.examine(seconds=60)['packages'])"
-    assert [entry["said"] for entry in machine.value(script)] == ["ModuleNotFoundError: met"] * 2
+    script = "from cujitfix.doctor import examination, trials; trials._room = lambda: 8; show([each.said for each in examination.examine(seconds=60).packages])"
+    assert machine.value(script) == ["ModuleNotFoundError: met"] * 2
 
 
 def test_the_jobs_of_numba_cuda_and_cuda_core_compile(machine):

@@ -11,11 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cujitfix
-from cujitfix.diagnosis.causes import WORDINGS
-from cujitfix.diagnosis.clues import CLUES
-from cujitfix.diagnosis.explanation import recognise
-from cujitfix.diagnosis.logtext import BLOCK
-from cujitfix.diagnosis.signatures import SIGNATURES
+from cujitfix.logs.causes import WORDINGS
+from cujitfix.logs.cleaning import BLOCK
+from cujitfix.logs.clues import CLUES
+from cujitfix.logs.explanation import recognise
+from cujitfix.logs.signatures import SIGNATURES
 from support.messages import COMPOSED
 
 DATA = Path(__file__).parent / "data"

@@ -10,10 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from cujitfix.catalog import jobs
-from cujitfix.doctor.trials import script_of, trials_of
+from cujitfix.catalog.packages import rows_for
+from cujitfix.doctor.trials import KERNEL, script_of
 
 ROOT = Path(__file__).parent.parent
+JOBS = {row.name: row.job for row in rows_for()}
 pytestmark = pytest.mark.gpu
 
 
@@ -40,7 +41,7 @@ def report(timed):
 
 
 def jobs_that_run(report):
-    rows = {consumer["name"]: jobs.JOBS.get(consumer["row"]) for consumer in report["consumers"]}
+    rows = {consumer["name"]: JOBS.get(consumer["row"]) for consumer in report["consumers"]}
     broken = [finding["facts"]["consumer"] for finding in report["findings"] if "outside_cuda" in finding["facts"]]
     return {name: job for name, job in rows.items() if job and job.run and name not in broken}
 
@@ -56,9 +57,11 @@ def test_it_takes_little_longer_than_the_slowest_job(timed, report, tmp_path):
         pytest.skip("it takes some packages, and a processor for each")
     alone = {}
     tested = [entry["name"] for entry in report["packages"] if entry["reached"] and not entry["code"]]
-    for name, job in [(trial.name, trial.job) for trial in trials_of(report) if trial.name in tested]:
+    for name, job in [
+        (each["name"], JOBS[each["row"]]) for each in report["consumers"] if each["name"] in tested and each["row"]
+    ]:
         (folder := tmp_path / name).mkdir()
-        names = f"ARCH = {report['gpus'][0]['arch'][3:]}; FOLDER = {str(folder)!r}; KERNEL = {jobs.KERNEL!r}"
+        names = f"ARCH = {report['gpus'][0]['arch'][3:]}; FOLDER = {str(folder)!r}; KERNEL = {KERNEL!r}"
         helpers = "HAS = {'driver', 'nvrtc'}; tell = expect = lambda *a, **k: None"
         (folder / "job.py").write_text(f"import cujitfix; {names}; {helpers}\n{script_of(job, on_gpu=True)}")
         variables = dict(job.variables) | dict.fromkeys((*job.folders, "CUDA_CACHE_PATH"), str(folder))

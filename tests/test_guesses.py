@@ -5,7 +5,7 @@ import time
 import pytest
 
 import cujitfix
-from cujitfix.diagnosis.explanation import recognise
+from cujitfix.logs.explanation import recognise
 from support.downloads import pair
 from support.explaining import found
 

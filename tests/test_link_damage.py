@@ -38,8 +38,8 @@ show([sorted(codes), bare("cubin", zeroed(cubin, len(cubin) - 40))])
 def test_a_kernel_that_the_linker_drops_is_missed(machine):
     script = """
 import struct
-from cujitfix.compiler import linking
-from cujitfix.compiler.cubin import Cubin
+from cujitfix.compiler.link import linking
+from cujitfix.compiler.link.cubin import Cubin
 foreign = whole("cubin").data + bytes(8)
 assert Cubin(cujitfix.link([foreign], cache=False).data).kernels() == {"k"}
 assert Cubin(cujitfix.link([foreign, whole("ptx").data.replace(b" k(", b" j(")], options=["-kernels-used=j"]).data).kernels() == {"j"}

@@ -56,7 +56,7 @@ def test_pathfinder_finds_libnvvm_from_the_loaders_cuda_runtime(machine):
     script = """
         import cujitfix
         from cuda.pathfinder import load_nvidia_dynamic_lib
-        predicted = cujitfix.resolver.bare.through_pathfinder(cujitfix.activation.active_survey().inventory, "nvvm")
+        predicted = cujitfix.resolver.unaided.through_pathfinder(cujitfix.activation.active_survey().inventory, "nvvm")
         show([os.path.realpath(path) for path in (predicted.path, load_nvidia_dynamic_lib("nvvm").abs_path)])
     """
     assert machine.value(script) == [str(root / "nvvm/lib64/libnvvm.so.4")] * 2

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 import struct
 import time
 
@@ -10,9 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cujitfix.catalog.parts import PARTS
-from cujitfix.compiler import fatbin, includes, inputs
+from cujitfix.compiler.cache import includes
+from cujitfix.compiler.cache.manifest import Unkeyable
 from cujitfix.compiler.diagnostics import parse_diagnostics
-from cujitfix.compiler.manifest import Unkeyable
+from cujitfix.compiler.link import fatbin, inputs
 from cujitfix.releases import Arch, Version, parse_arch
 from cujitfix.system import elf, ldcache, pe
 from cujitfix.system.common import MAX_TABLE_BYTES, BinaryError, exact_reader
@@ -200,7 +202,7 @@ def test_small_texts(text):
     assert all(
         item.severity in ("error", "warning", "remark", "note") for item in parse_diagnostics(f"a.cu(1): error: {text}")
     )
-    assert PARTS["nvrtc"].version_in(f"libnvrtc.so{text}") is None or text
+    assert PARTS["nvrtc"].version_in(f"libnvrtc.so{text}") is None or re.fullmatch(r"(\.[0-9]+)+", text)
 
 
 @pytest.mark.parametrize(

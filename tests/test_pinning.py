@@ -158,7 +158,7 @@ def test_two_callers_get_different_toolchains(machine):
         """
         import cujitfix
         chains = [cujitfix.ensure_toolchain(**asked) for asked in ({"cuda": 12}, {"min_version": "13.1"}, {}, {"arch": 61})]
-        assert all(build(tc).data for tc in chains) and chains[0].pin is chains[3].pin
+        assert all(build(tc).data for tc in chains) and chains[0]._pair.pair is chains[3]._pair.pair
         def written_by(on): return on.compile(KERNEL, output="ptx", arch=80).data.split(b"release ")[1][:4].decode()
         show([written_by(on) for on in (*chains, cujitfix)])
         """,

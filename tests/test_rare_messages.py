@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 import cujitfix
-from cujitfix.diagnosis.clues import CLUES
-from cujitfix.diagnosis.guessing import clues_in
-from cujitfix.diagnosis.matching import match
-from cujitfix.diagnosis.signatures import SIGNATURES
+from cujitfix.logs.clues import CLUES
+from cujitfix.logs.guessing import clues_in
+from cujitfix.logs.matching import match
+from cujitfix.logs.signatures import SIGNATURES
 from support.explaining import found
 from support.messages import COMPOSED, NEAR_MISSES, STATED, SUGGESTED
 

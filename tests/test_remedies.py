@@ -69,14 +69,17 @@ def test_one_cupy_of_two_is_kept(machine):
 
 
 def test_only_leftovers_that_nothing_needs_are_removed(machine):
-    script = "from cujitfix.repair.remedies import remove_leftovers; show(remove_leftovers())"
+    script = """
+        from cujitfix.remedies import ChangePackages
+        from cujitfix.repair import requirements, wording
+        change = ChangePackages(remove=("nvidia-nccl-cu11",), reinstall=("nvidia-nccl-cu12==2.21.5",))
+        show(wording.step_for(requirements.within_requirements(change)).command)
+    """
+    again = "python -m pip install --force-reinstall --no-deps nvidia-nccl-cu12==2.21.5"
     machine.install("pip").pretend("a", "1", ["nvidia-nccl-cu12==2.21.5"]).pretend("nvidia-nccl-cu12", "2.21.5")
-    assert machine.pretend("nvidia-cublas-cu11", "11.11").value(script) is None  # it shares no files
-    assert machine.pretend("nvidia-nccl-cu11", "2.14.3").value(script) == [
-        ["nvidia-nccl-cu11"],
-        "python -m pip uninstall -y nvidia-nccl-cu11 && python -m pip install --force-reinstall --no-deps nvidia-nccl-cu12==2.21.5",
-    ]
-    assert machine.pretend("b", "1", ["nvidia_nccl_cu11; extra == 'gpu'"]).value(script) is None
+    machine.pretend("nvidia-cublas-cu11", "11.11").pretend("nvidia-nccl-cu11", "2.14.3")
+    assert machine.value(script) == f"python -m pip uninstall -y nvidia-nccl-cu11 && {again}"
+    assert machine.pretend("b", "1", ["nvidia_nccl_cu11; extra == 'gpu'"]).value(script) == again
 
 
 @pytest.mark.parametrize(("shell", "line"), [("bash", "unset"), ("fish", "set -e"), ("tcsh", "unsetenv")])
@@ -99,11 +102,12 @@ def test_a_missing_compiler_and_missing_python_headers(machine):
 def test_python_headers_come_from_where_this_python_did(machine):
     script = """
         import shutil
-        from cujitfix.repair.remedies import host_tool
+        from cujitfix.remedies import InstallSystemPackage
+        from cujitfix.repair.wording import step_for
         sys.base_prefix = os.environ["BASE"]
         shutil.which = lambda name, path=None: name == os.environ.get("MANAGER")
         os.geteuid = lambda: 1000
-        show(host_tool("python-headers"))
+        show(step_for(InstallSystemPackage("python-headers")).command)
     """
     version = "{}.{}".format(*sys.version_info)
     debian = machine.value(script, BASE="/usr", MANAGER="apt-get")

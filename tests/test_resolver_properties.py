@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cujitfix.catalog import routes
-from cujitfix.catalog.rows import PATHFINDER, PROBING, Consumer
+from cujitfix.catalog.rows import PATHFINDER, PROBING, Consumer, PairUse
 from cujitfix.inventory.model import Copy, Driver, Gpu, Inventory
 from cujitfix.releases import RELEASES, Version, archs_of
 from cujitfix.resolver import reasons, resolve, resolve_private
@@ -13,15 +13,21 @@ from cujitfix.resolver.plan import Request, Steer
 releases = st.sampled_from([*list(RELEASES)[1::2], Version((12, 4)), Version((13, 9)), Version((14, 0))])
 ways = st.sampled_from([routes.WHEEL, routes.SITE, routes.CONDA, routes.LIBRARY_PATH, routes.SYSTEM, routes.TOOLKIT])
 rarely = st.sampled_from([False] * 5 + [True])
+
+
+def consumer(name, major=None, compiles=True, **pair):
+    return Consumer(name, major=major, pair=PairUse(compiles=compiles, **pair))
+
+
 CONSUMERS = [
-    Consumer("torch", major=12, search=(routes.WHEEL,)),
-    Consumer("torch13", major=13, search=(routes.WHEEL,)),
-    Consumer("cupy13", major=12, falls_back_to_ptx=True),
-    Consumer("cupy14", finds=PATHFINDER, major=12, search=(routes.SITE,), falls_back_to_ptx=True),
-    Consumer("numba", finds=PATHFINDER, links=True, search=(routes.SITE,)),
-    Consumer("core", finds=PATHFINDER, links=True, optional=True),
-    Consumer("madrona", finds=PROBING, links=True, linker_symbols=Version((12, 4)), binary="mgr.so"),
-    Consumer("cusparse", major=12, compiles=False, linker_symbols=Version((12, 8))),
+    consumer("torch", major=12, search=(routes.WHEEL,)),
+    consumer("torch13", major=13, search=(routes.WHEEL,)),
+    consumer("cupy13", major=12, falls_back_to_ptx=True),
+    consumer("cupy14", finds=PATHFINDER, major=12, search=(routes.SITE,), falls_back_to_ptx=True),
+    consumer("numba", finds=PATHFINDER, links=True, search=(routes.SITE,)),
+    consumer("core", finds=PATHFINDER, links=True, optional=True),
+    consumer("madrona", finds=PROBING, links=True, linker_symbols=Version((12, 4)), binary="mgr.so"),
+    consumer("cusparse", major=12, compiles=False, linker_symbols=Version((12, 8))),
 ]
 
 
@@ -53,9 +59,9 @@ def can_compile(inventory, nvrtc):
 
 def is_valid(inventory, nvrtc, linker):
     needs = [
-        c.linker_symbols
+        c.pair.linker_symbols
         for c in inventory.consumers
-        if c.linker_symbols and c.linker_symbols.major == nvrtc.version.major
+        if c.pair.linker_symbols and c.pair.linker_symbols.major == nvrtc.version.major
     ]
     return (
         can_compile(inventory, nvrtc)
@@ -83,13 +89,13 @@ def test_no_plan_breaks_a_rule(inventory):
             assert any(other.kind == "builtins" and other.version == copy.version for other in earlier)
     for consumer, nvrtc, linker, faults in plan.outcomes:
         bridged = any(bridge.consumer == consumer for bridge in plan.bridges)
-        if not faults and nvrtc and linker and consumer.links and (inventory.driver or not consumer.optional):
+        if not faults and nvrtc and linker and consumer.pair.links and (inventory.driver or not consumer.pair.optional):
             assert linker.version >= nvrtc.version
-        if not faults and linker and consumer.linker_symbols and not bridged:
-            assert linker.version >= consumer.linker_symbols
-        if not faults and consumer.compiles and not consumer.optional and inventory.driver:
+        if not faults and linker and consumer.pair.linker_symbols and not bridged:
+            assert linker.version >= consumer.pair.linker_symbols
+        if not faults and consumer.pair.compiles and not consumer.pair.optional and inventory.driver:
             assert nvrtc and nvrtc.version.major == consumer.major
-            assert consumer.falls_back_to_ptx or all(gpu.arch in archs_of(nvrtc.version) for gpu in inventory.gpus)
+            assert consumer.pair.falls_back_to_ptx or all(gpu.arch in archs_of(nvrtc.version) for gpu in inventory.gpus)
     compilers = [copy.version.major for copy in plan.preloads if copy.kind == "nvrtc"]
     for index, action in enumerate(plan.actions):
         if isinstance(action, Steer):
@@ -122,7 +128,7 @@ def test_a_request_is_met_whenever_it_can_be(inventory, major, minimum):
 
 @given(inventories(consumers=False, loaded=False), st.sampled_from(CONSUMERS[:4]))
 def test_a_consumer_keeps_its_own_nvrtc_if_it_is_sound(inventory, consumer):
-    own = [copy for copy in inventory.of("nvrtc", consumer.major) if copy.reached_by(*consumer.search)]
+    own = [copy for copy in inventory.of("nvrtc", consumer.major) if copy.reached_by(*consumer.pair.search)]
     if (
         len(own) == 1
         and can_compile(inventory, own[0])

@@ -118,7 +118,7 @@ def test_a_linker_that_is_too_old_keeps_the_reason_that_it_won_by(old_linker):
     reasons = old_linker.value(f"""
         import ctypes; ctypes.CDLL({str(old)!r})
         import cujitfix.activation
-        (pin,) = cujitfix.activation.active_survey().plan.pins
+        (pin,) = cujitfix.activation.active_survey().plan.pairs
         show([why for copy, why in pin.reasons.items() if copy.kind == "nvjitlink"])
     """)
     assert sorted(reasons) == [

@@ -122,7 +122,7 @@ def test_nothing_is_done_for_a_package_that_is_not_imported(machine):
     script = """
         before = dict(os.environ)
         import cujitfix, torch, numba
-        assert os.environ == before and "cujitfix.resolver.toolkits" not in sys.modules
+        assert os.environ == before and "cujitfix.resolver.supply.toolkits" not in sys.modules
         show([path for path in mapped() if "nvvm" in path])
     """
     assert machine.value(script) == [] and not homes(machine)

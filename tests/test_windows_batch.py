@@ -10,7 +10,8 @@ windows = pytest.fixture(machine_under_wine)
 
 SCRIPT = """
 import cujitfix, glob, pathlib, tempfile
-from cujitfix.compiler import native, processes
+from cujitfix.compiler import native
+from cujitfix.compiler.workers import processes
 tempfile.tempdir = os.environ["SCRATCH"]
 pathlib.Path("shared.h").write_text("template <class T> __device__ T twice(T x) { return x + x; }")
 jobs = [f'#include "shared.h"\\n#include <math.h>\\n__global__ void k(float *x) {{ x[{n}] = twice(M_PI); }}' for n in range(6)]

@@ -1,17 +1,16 @@
-"""Makes CUDA's run-time compilers work. Importing this package pins an NVRTC and an nvJitLink that fit."""
+"""Makes CUDA's run-time compilers work. Importing this package loads an NVRTC and an nvJitLink that fit."""
 
 import os
 import sys
 import time
-from typing import TYPE_CHECKING
 
+TYPE_CHECKING = False  # `typing` is too slow to import at start-up
 if TYPE_CHECKING:
+    from cujitfix.compiler.api import compile, compile_many, ensure_toolchain, link
     from cujitfix.compiler.code import Code
     from cujitfix.compiler.loading import LoadError, Module
     from cujitfix.compiler.toolchain import Toolchain
-    from cujitfix.compiler.toolchains import compile, compile_many, ensure_toolchain, link
-    from cujitfix.diagnosis.explanation import explain
-    from cujitfix.doctor.notebook import diagnose
+    from cujitfix.doctor.diagnose import diagnose
     from cujitfix.errors import (
         ArgumentError,
         CompileError,
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
         ToolchainError,
     )
     from cujitfix.findings import Finding
+    from cujitfix.logs.explanation import explain
 
 __version__ = "0.2.0"
 __all__ = [
@@ -48,18 +48,18 @@ __all__ = [
 _IMPORTED_AT = time.time()  # diagnose() tells by this whether `fix` has fetched since
 
 # Imported on first use, so that a process that only wants the preload does not pay for them.
-_HOMES = {
+_MODULES = {
     "Code": "compiler.code",
     "Finding": "findings",
     "LoadError": "compiler.loading",
     "Module": "compiler.loading",
     "Toolchain": "compiler.toolchain",
-    "compile": "compiler.toolchains",
-    "diagnose": "doctor.notebook",
-    "compile_many": "compiler.toolchains",
-    "ensure_toolchain": "compiler.toolchains",
-    "explain": "diagnosis.explanation",
-    "link": "compiler.toolchains",
+    "compile": "compiler.api",
+    "diagnose": "doctor.diagnose",
+    "compile_many": "compiler.api",
+    "ensure_toolchain": "compiler.api",
+    "explain": "logs.explanation",
+    "link": "compiler.api",
 }
 
 if not TYPE_CHECKING:
@@ -67,7 +67,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'cujitfix' has no attribute {name!r}")
-        value = globals()[name] = getattr(__import__(f"cujitfix.{_HOMES.get(name, 'errors')}", fromlist=[name]), name)
+        value = globals()[name] = getattr(__import__(f"cujitfix.{_MODULES.get(name, 'errors')}", fromlist=[name]), name)
         return value
 
 

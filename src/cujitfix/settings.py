@@ -1,14 +1,21 @@
 """The CUJITFIX_* variables."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable
-from typing import TypeVar
 
 from cujitfix.findings import ERROR, WARNING, Finding
 from cujitfix.records import Record
 from cujitfix.releases import Arch, Version, parse_arch
+from cujitfix.remedies import UnsetVariable
 
-_T = TypeVar("_T")
+TYPE_CHECKING = False  # `typing` is too slow to import at start-up
+if TYPE_CHECKING:
+    from typing import TypeVar
+
+    _T = TypeVar("_T")
+
 _SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(("0", "false", "no", "off"), False)
 DEFAULT_CACHE_MB = 1024
 
@@ -60,7 +67,13 @@ def read_settings() -> Settings:
         if text and value is None:
             summary = f"{name} is {text[:80]!r}, which is not {expected}."
             problems.append(
-                Finding("invalid-setting", summary, f"Correct or unset {name}.", {"variable": name}, severity=severity)
+                Finding(
+                    "invalid-setting",
+                    summary,
+                    facts={"variable": name},
+                    severity=severity,
+                    remedies=(UnsetVariable(name),),
+                )
             )
         return value
 

@@ -188,7 +188,7 @@ class Machine:
             """
             import cujitfix
             tc = cujitfix.ensure_toolchain()
-            assert tc is cujitfix.compiler.toolchains.default_toolchain()
+            assert tc is cujitfix.compiler.api.default_toolchain()
             assert (build(cujitfix) if tc.nvjitlink else cujitfix.compile(KERNEL, arch=80)).data[:4] == b"\\x7fELF"
             show([copy and str(copy.version.release) for copy in (tc.nvrtc, tc.nvjitlink)])
             """,

@@ -13,7 +13,9 @@ from support.machine import Machine, mock_driver
 
 WRITTEN_IN = Path("/tmp/example")
 STORE, CACHE = ".local/share/cujitfix/store", ".cache/cujitfix/cache/v1"
+SHARED_STORE, ADDED = "share/cujitfix/store", "libcudart.so.13"
 WHEELS = dict(zip(("nvidia-cuda-nvrtc", "nvidia-nvjitlink"), pair("13.0"), strict=True))
+WHEELS["nvidia-cuda-runtime"] = HEADERS_13_0[0]
 LOG = """
 nvrtc: error: failed to open libnvrtc-builtins.so.13.0.
 OSError: libnvrtc.so.12: cannot open shared object file: No such file or directory
@@ -32,7 +34,7 @@ show([(code.log, code.lowered_names, code.data[:4].hex()) for code in (*parts, s
 """
 # Only notes what is hashed. The key is still the release's own.
 NOTE_KEYS = """
-import cujitfix.compiler.caching as caching
+import cujitfix.compiler.cache.keys as caching
 def key_of(description, blobs, real=caching.key_of):
     key = real(description, blobs)
     open(key + ".hashed", "wb").write(ascii(description).encode() + b"".join(b"\\n%d\\n" % len(b) + b for b in blobs))
@@ -50,6 +52,7 @@ objects = [
     failure(cujitfix.ensure_toolchain, cuda=11),
     failure(cujitfix.compile, KERNEL, output="exe"),
     cujitfix.CujitError(cujitfix.explain("cudaErrorInsufficientDriver")), cujitfix.CujitWarning("text"),
+    failure(code.load), cujitfix.diagnose(quick=True), cujitfix.ensure_toolchain().nvrtc,
 ]
 """
 # `state` gives what an object says of itself, as plain data.
@@ -59,6 +62,8 @@ def state(item):
     if isinstance(item, list): return [state(part) for part in item]
     kind = type(item).__name__
     if kind == "Version": return [kind, str(item), list(item), item.major, item.minor, str(item.release)]
+    if kind == "Report": return [kind, item.sound, item.verdict, state(item.findings), item.packages, item.verdict in repr(item)]
+    if kind == "Copy": return [kind, state(item.version), item.path, item.origin]
     if kind == "bytes": return item.decode()
     if kind not in cujitfix.__all__: return item
     assert type(item) is getattr(cujitfix, kind)
@@ -72,8 +77,9 @@ import inspect
 def arguments(call): return [[p.name, p.kind.name, None if p.default is p.empty else repr(p.default)] for p in inspect.signature(call).parameters.values()]
 def members(item): return [name for name in dir(item) if not name.startswith("_")]
 toolchain = cujitfix.ensure_toolchain()
-calls = {name: getattr(cujitfix, name) for name in cujitfix.__all__ if name not in ("Toolchain", "CujitWarning")}
-calls |= {"Toolchain.compile": toolchain.compile, "Toolchain.link": toolchain.link}
+calls = {name: getattr(cujitfix, name) for name in cujitfix.__all__ if name not in ("Toolchain", "CujitWarning", "Module")}
+calls |= {f"Toolchain.{name}": getattr(toolchain, name) for name in "compile compile_many link locate cuda_home".split()}
+calls |= {"Code.load": code.load, "Module.kernel": cujitfix.Module.kernel, "Module.unload": cujitfix.Module.unload}
 samples = {type(item).__name__: item for item in objects}
 samples |= {"Toolchain": toolchain, "Toolchain.nvrtc": toolchain.nvrtc, "Toolchain.nvjitlink": toolchain.nvjitlink, "Toolchain.driver": toolchain.driver}
 show({
@@ -85,7 +91,19 @@ show({
 """
 # These have other attributes too, but the manual offers only these.
 DOCUMENTED = {
-    "Toolchain": ["compile", "link", "nvrtc", "nvjitlink", "driver", "reasons"],
+    "Toolchain": [
+        "compile",
+        "link",
+        "nvrtc",
+        "nvjitlink",
+        "driver",
+        "reasons",
+        "compile_many",
+        "locate",
+        "include_dirs",
+        "cuda_home",
+    ],
+    "Copy": ["version", "path", "origin"],
     "Toolchain.nvrtc": ["version", "path", "origin"],
     "Toolchain.nvjitlink": ["version", "path", "origin"],
 }
@@ -107,19 +125,31 @@ def words_in_help(machine, *command):
     return sorted({*re.findall(r"(?<![\w-])--?[a-z][a-z-]*", text), *re.findall(r"(?m)^    (\w+)  ", text), *choices})
 
 
-def _record_store(machine, out):
-    wheels = [downloads.wheel(requirement) for requirement in WHEELS.values()]
-    for wheel in wheels:
+def _fetch(machine, *flags):
+    for wheel in map(downloads.wheel, WHEELS.values()):
         (machine.cwd / wheel.name).symlink_to(wheel)
-    assert machine.install("pip").driver("13.0", 89).cli("fix", "--yes", "--wheels", ".").returncode == 0
-    assert machine.run(MISS_HEADERS).returncode == 1
+    assert machine.install("pip").driver("13.0", 89).cli("fix", "--yes", "--wheels", ".", *flags).returncode == 0
+
+
+def _copy_store(store, out):
     originals = [downloads.unpacked(requirement) for requirement in WHEELS.values()]
-    for path in (machine.home / STORE).rglob("*"):
-        name = path.relative_to(machine.home / STORE)
+    for path in store.rglob("*"):
+        name = path.relative_to(store)
         twins = [folder.joinpath(*name.parts[3:]) for folder in originals]
         if path.is_file() and not any(twin.is_file() and filecmp.cmp(path, twin, False) for twin in twins):
-            (out / "store" / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, out / "store" / name)
+            (out / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, out / name)
+
+
+def _record_store(machine, out):
+    _fetch(machine)
+    assert machine.run(MISS_HEADERS).returncode == 1
+    _copy_store(machine.home / STORE, out / "store")
+
+
+def _record_shared_store(machine, out):
+    _fetch(machine, "--shared", "--add", f"nvrtc,{ADDED}")
+    _copy_store(machine.prefix / SHARED_STORE, out / "shared-store")
 
 
 def _record_cache(machine, out):
@@ -147,14 +177,18 @@ def _record_reports_and_hook(machine, out):
     (out / "doctor.json").write_text(without_a_linker(machine).cli("doctor", "--json").stdout)
     (out / "explain.json").write_text(machine.cli("explain", "--json", input=LOG).stdout)
     machine.cli("hook", "install")
-    for path in machine.site.glob("zz-*"):
+    as_on_3_15 = "import _cujitfix_command, cujitfix.cli.hook as h; h._HAS_START_FILES = True; h._install()"
+    shutil.copyfile(machine.site / "zz-cujitfix-hook.pth", out / "zz-cujitfix-hook.pth")
+    assert machine.run(as_on_3_15).returncode == 0
+    for path in [*machine.site.glob("zz-*"), machine.site / "_cujitfix_start.py"]:
         shutil.copyfile(path, out / path.name)
 
 
 if __name__ == "__main__":
     source, out = (Path(word).resolve() for word in sys.argv[1:])
     out.mkdir(exist_ok=True)
-    for record in (_record_store, _record_cache, _record_objects_and_surface, _record_reports_and_hook):
+    records = _record_store, _record_shared_store, _record_cache, _record_objects_and_surface, _record_reports_and_hook
+    for record in records:
         WRITTEN_IN.mkdir()
         try:
             machine = Machine(WRITTEN_IN)

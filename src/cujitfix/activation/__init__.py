@@ -1,8 +1,9 @@
 """What `import cujitfix` does, once in a process, and what it does later for single modules."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
 
 from cujitfix.activation import exceptions, starting
 from cujitfix.activation.speaking import complain, say, stood_aside
@@ -11,8 +12,9 @@ from cujitfix.findings import Finding, distinct
 from cujitfix.settings import Settings, read_settings
 from cujitfix.system.locking import process_lock
 
+TYPE_CHECKING = False  # `typing` is too slow to import at start-up
 if TYPE_CHECKING:
-    from cujitfix.activation.moments import Moment
+    from cujitfix.activation.supplying import Delivery
     from cujitfix.catalog.rows import Consumer, Need
     from cujitfix.resolver.survey import Survey
 
@@ -20,42 +22,42 @@ if TYPE_CHECKING:
 
 # Found by loading, by path. Later surveys pass these copies over.
 defects: dict[str, str] = {}
-_active: "Survey | None" = None
+_active: Survey | None = None
 
 
-def active_survey() -> "Survey | None":
+def active_survey() -> Survey | None:
     """What importing found and did. None if it was disabled."""
     return _active
 
 
-def _serve(find_needs: "Needs") -> "Moment | None":
+def _serve(find_needs: Needs) -> Delivery | None:
     """Never raises, except under CUJITFIX_STRICT."""
     global _active
-    from cujitfix.activation.moments import Moment
+    from cujitfix.activation.supplying import Delivery
 
     with process_lock:
         if (surveyed := active_survey()) is None:
             return None
-        moment = Moment(surveyed, defects, say if surveyed.settings.debug else lambda _: None)
+        delivery = Delivery(surveyed, defects, say if surveyed.settings.debug else lambda _: None)
         try:
-            moment.begin(list(find_needs(surveyed)))
-            complaints = moment.complaints if surveyed.inventory.driver else []
+            delivery.begin(list(find_needs(surveyed)))
+            complaints = delivery.complaints if surveyed.inventory.driver else []
         except Exception as error:
             complaints = [stood_aside(error)]
         _active = surveyed._replace(
-            plan=surveyed.plan._replace(faults=tuple(distinct((*surveyed.plan.faults, *moment.faults))))
+            plan=surveyed.plan._replace(faults=tuple(distinct((*surveyed.plan.faults, *delivery.faults))))
         )
     if complaints:
         try:
             complain(complaints, surveyed.settings.strict)
         except Exception:
-            moment.end()
+            delivery.end()
             raise
-    return moment
+    return delivery
 
 
-def _serve_module(module: str | None) -> "Moment | None":
-    from cujitfix.activation.moments import load_held_back
+def _serve_module(module: str | None) -> Delivery | None:
+    from cujitfix.activation.supplying import load_held_back
     from cujitfix.inventory.needs import needs_of
 
     if module and _active:
@@ -65,8 +67,8 @@ def _serve_module(module: str | None) -> "Moment | None":
 
 def before_import(module: str) -> Callable[[], None] | None:
     """Do what the plan has for this module. Gives what is to be done once it has been imported."""
-    moment = _serve_module(module)
-    return moment.end if moment and moment.has_end else None
+    delivery = _serve_module(module)
+    return delivery.end if delivery and delivery.has_end else None
 
 
 def serve_extension(name: str, path: str) -> bool:
@@ -75,30 +77,30 @@ def serve_extension(name: str, path: str) -> bool:
     from cujitfix.inventory.extensions import unmet_links
     from cujitfix.inventory.needs import need_for
 
-    package = Consumer(name.partition(".")[0], compiles=False)
-    moment = _serve(lambda _: [(package, need_for(unmet_links(path), name))])
-    return bool(moment and any(supply.actions and not supply.lacking for supply in moment.supplies))
+    package = Consumer(name.partition(".")[0])
+    delivery = _serve(lambda _: [(package, need_for(unmet_links(path), name))])
+    return bool(delivery and any(supply.actions and not supply.lacking for supply in delivery.supplies))
 
 
-def _watch(surveyed: "Survey") -> list[Finding]:
+def _watch(surveyed: Survey) -> list[Finding]:
     """Sets the hooks. Gives the faults of consumers that came first, and that it is too late to help."""
     import cujitfix_hook
 
     consumers, modules = surveyed.inventory.consumers, starting.watched_modules(surveyed)
     # Any consumer but the ever-present cuda-bindings would import threading anyway.
-    has_threads = any(each.compiles or each.finds != PATHFINDER for each in consumers)
-    exceptions.install(active_survey, has_threads, any(each.uses_mathdx for each in consumers))
+    has_threads = any(each.pair.compiles or each.pair.finds != PATHFINDER for each in consumers)
+    exceptions.install(active_survey, has_threads, any(each.row.uses_mathdx for each in consumers))
     cujitfix_hook.serve_extension = serve_extension
     cujitfix_hook.listeners.update(dict.fromkeys(modules, before_import))
     too_late = []
     for module in modules:
-        if module in sys.modules and (moment := _serve_module(module)):
-            moment.end()
-            too_late += moment.too_late
+        if module in sys.modules and (delivery := _serve_module(module)):
+            delivery.end()
+            too_late += delivery.too_late
     return too_late
 
 
-def pin(settings: Settings) -> "Survey":
+def preload(settings: Settings) -> Survey:
     """Preload and bridge, silently, unless that has been done."""
     global _active
     with process_lock:
@@ -109,7 +111,7 @@ def pin(settings: Settings) -> "Survey":
 def _start(settings: Settings) -> list[Finding]:
     global _active
     again = _active is not None  # an import that raised is being retried
-    surveyed = pin(settings)
+    surveyed = preload(settings)
     if settings.debug:
         starting.trace(surveyed)
     if again:

@@ -1,19 +1,23 @@
-"""Adds an explanation to uncaught exceptions. `diagnosis` is imported only when there is one."""
+"""Adds an explanation to uncaught exceptions. `logs` is imported only when there is one."""
+
+from __future__ import annotations
 
 import atexit
 import os
 import sys
 from collections.abc import Callable
 from types import TracebackType
-from typing import TYPE_CHECKING, Any
 
+TYPE_CHECKING = False  # `typing` is too slow to import at start-up
 if TYPE_CHECKING:
+    from typing import Any
+
     from cujitfix.resolver.survey import Survey
 
 HEADING = "cujitfix explains this failure:"
 
 # Here and not in closures, so that the hooks can be pickled.
-_current: "list[Callable[[], Survey | None]]" = []
+_current: list[Callable[[], Survey | None]] = []
 _earlier_hook = sys.__excepthook__
 _earlier_thread_hook: Any = None
 
@@ -21,7 +25,7 @@ _earlier_thread_hook: Any = None
 def _report(error: BaseException | None) -> None:
     try:
         if isinstance(error, Exception):
-            from cujitfix.diagnosis.explanation import explain_uncaught
+            from cujitfix.logs.explanation import explain_uncaught
 
             if findings := explain_uncaught(error, _current[0]() if _current else None):
                 print(f"\n{HEADING}", *findings, sep="\n", file=sys.stderr, flush=True)
@@ -56,7 +60,7 @@ def _has_pythons_prompt() -> bool:
     return bool(sys.flags.inspect or (has_no_script and os.isatty(0)))
 
 
-def install(current: "Callable[[], Survey | None]", has_threads: bool, uses_mathdx: bool) -> None:
+def install(current: Callable[[], Survey | None], has_threads: bool, uses_mathdx: bool) -> None:
     """`current` gives the survey, with the faults that have come to light since the start."""
     global _earlier_hook, _earlier_thread_hook
     _current.append(current)

@@ -4,7 +4,7 @@ import ctypes
 import os
 
 from cujitfix.catalog.parts import DRIVER, LINKER_PREFIX, NVJITLINK, NVRTC, PAIR, PARTS, UNVERSIONED_DRIVER
-from cujitfix.inventory.loaded import running_version
+from cujitfix.inventory.in_process import running_version
 from cujitfix.inventory.model import Copy
 from cujitfix.resolver.plan import Action, Alias, Bridge, Preload, Steer
 from cujitfix.system import host
@@ -67,7 +67,7 @@ def build_bridge(bridge: Bridge) -> None:
         return ctypes.cast(function, ctypes.c_void_p).value or 0
 
     try:
-        host.rebind(bridge.consumer.binary or "", LINKER_PREFIX, address_of)
+        host.rebind(bridge.consumer.pair.binary or "", LINKER_PREFIX, address_of)
     except (AttributeError, BinaryError) as error:
         raise OSError(str(error)) from None
 

@@ -5,7 +5,7 @@ from cujitfix.inventory import take_inventory, with_gpus, with_parts
 from cujitfix.resolver import resolve
 from cujitfix.resolver.plan import Plan
 from cujitfix.resolver.survey import Survey, request_of
-from cujitfix.settings import Settings
+from cujitfix.settings import Settings, variable
 
 
 def survey(settings: Settings, defects: dict[str, str] | None = None, thorough: bool = False) -> Survey:
@@ -19,8 +19,10 @@ def survey(settings: Settings, defects: dict[str, str] | None = None, thorough: 
         inventory = with_parts(with_needs(inventory, settings, needs_of(inventory)), settings, PARTS)
     inventory = inventory.with_defects(defects or {})
     plan = resolve(inventory, request)
-    if any(problem.facts["variable"] == "CUJITFIX_CUDA" for problem in settings.problems):
-        return Survey(settings, inventory, request, Plan(plan.toolchain))  # a pin never falls back, even a garbled one
+    if settings.cuda is None and variable("CUJITFIX_CUDA"):
+        return Survey(
+            settings, inventory, request, Plan(plan.toolchain)
+        )  # a forced choice never falls back, even a garbled one
     if inventory.gpus is None and inventory.driver and plan.depends_on_gpu:
         inventory = with_gpus(inventory, exact=False)
         plan = resolve(inventory, request)

@@ -21,7 +21,9 @@ def complain(findings: list[Finding], strict: bool) -> None:
     import warnings
 
     from cujitfix.errors import CujitWarning, ToolchainError
+    from cujitfix.repair.advice import finished
 
+    findings = list(map(finished, findings))
     if strict:
         raise ToolchainError(findings)
     text = "\n".join(map(str, findings))

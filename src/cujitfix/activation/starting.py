@@ -6,6 +6,7 @@ from cujitfix.activation import loader
 from cujitfix.activation.planning import survey
 from cujitfix.activation.speaking import say
 from cujitfix.findings import NOTE, Finding
+from cujitfix.remedies import ByHand
 from cujitfix.resolver import faults, reasons
 from cujitfix.resolver.plan import Action, Bridge
 from cujitfix.resolver.survey import Survey
@@ -26,7 +27,7 @@ def _act(actions: Iterable[Action]) -> list[Finding]:
             summary = (
                 f"its linker is older than its compiler, and the bridge to {action.linker.title} failed ({error})."
             )
-            fault = Finding("linker-older-than-code", summary, "Reinstall it.", {"bridge_failed": True})
+            fault = Finding("linker-older-than-code", summary, remedies=(ByHand("Reinstall it."),))
             failed.append(faults.on_behalf_of(action.consumer, fault))
     return failed
 
@@ -41,7 +42,9 @@ def apply(settings: Settings, defects: dict[str, str]) -> Survey:
             if failure.defect:
                 defects[failure.copy.path] = failure.defect
         else:
-            return surveyed._replace(plan=surveyed.plan._replace(faults=(*surveyed.plan.faults, *unbridged)))
+            return surveyed._replace(
+                plan=surveyed.plan._replace(faults=(*surveyed.plan.faults, *unbridged)), failures=tuple(unbridged)
+            )
     return surveyed
 
 
@@ -63,7 +66,7 @@ def trace(surveyed: Survey) -> None:
 
 def complaints(surveyed: Survey) -> list[Finding]:
     # A stub driver or an unusable store matters at import only to a consumer.
-    consumer_waits = any(consumer.needs_nvrtc for consumer in surveyed.inventory.consumers)
+    consumer_waits = any(consumer.pair.needs_nvrtc for consumer in surveyed.inventory.consumers)
     problems = [
         problem
         for problem in surveyed.inventory.problems

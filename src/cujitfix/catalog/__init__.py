@@ -1,1 +1,1 @@
-"""The tables: parts, consumers, layouts and architectures. They hold what cujitfix knows, and do nothing."""
+"""The tables: parts, packages, layouts and architectures. They hold what cujitfix knows, and do nothing."""

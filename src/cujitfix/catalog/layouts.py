@@ -7,7 +7,7 @@ from cujitfix.system import host
 _ARM = host.PROCESSOR in ("aarch64", "arm64")
 _TARGETS = ("targets/sbsa-linux", "targets/aarch64-linux") if _ARM else (f"targets/{host.PROCESSOR}-linux",)
 SYSTEM_TOOLKIT = "/usr/lib/cuda"  # Debian's
-HOMES = os.path.join("homes", "v1")  # where cujitfix builds toolkits of links
+LINKED_TOOLKITS = os.path.join("homes", "v1")  # where cujitfix builds toolkits of links
 SHARED_WHEEL_FOLDER = "cu1"  # from CUDA 13 on, most wheels unpack into nvidia/cu13
 
 # For each place of a part: its folders under site-packages/nvidia, where {} is the wheel's own,
@@ -53,5 +53,5 @@ DRIVER_FOLDERS = ("/usr/lib/wsl/lib",)  # which the loader may not know
 AMONG_CONDAS_LIBRARIES = ("nvvm/lib64", "nvvm/libdevice")
 
 
-def is_home(folder: str) -> bool:
-    return f"{os.sep}{HOMES}{os.sep}" in folder
+def is_linked_toolkit(folder: str) -> bool:
+    return f"{os.sep}{LINKED_TOOLKITS}{os.sep}" in folder

@@ -1,9 +1,14 @@
 """The table of parts."""
 
-from typing import Any
+from __future__ import annotations
 
 from cujitfix.catalog.rows import BY_MAJOR, BY_RELEASE, Part
 from cujitfix.system import host
+
+TYPE_CHECKING = False  # `typing` is too slow to import at start-up
+if TYPE_CHECKING:
+    from typing import Any
+
 
 NVRTC, BUILTINS, NVJITLINK = PAIR = ("nvrtc", "builtins", "nvjitlink")
 NVVM, LIBDEVICE, PTXAS, NVCC, CUDART, COMPAT = "nvvm", "libdevice", "ptxas", "nvcc", "cudart", "cuda-compat"
@@ -42,155 +47,187 @@ def _wheels(old: str, new: str = "", since: int = 11) -> dict[int, str]:
     return {major: f"{old}-cu{major}" for major in range(since, 13)} | {13: new or old}
 
 
-def _file(
-    name: str, title: str, file: str, place: str, wheels: dict[int, str], folder: str, conda: str, **more: Any
-) -> Part:
-    windows = f"{file}.exe" if place.endswith("bin") else file
-    return Part(name, title, (file,), (windows,), wheels, folder, conda, place, **more)
+def _file(*, file: str, place: str, **fields: Any) -> Part:
+    return Part(linux=(file,), windows=(f"{file}.exe" if place.endswith("bin") else file,), place=place, **fields)
 
 
-def _library(name: str, title: str, stem: str, numbers: str, wheel: str = "", **more: Any) -> Part:
-    """`numbers` are those of its soname in CUDA 11, 12 and 13. A major may have several, or none."""
-    by_major = {major: tuple(row.split()) for major, row in enumerate(numbers.split(","), 11) if row.strip()}
-    wheel = wheel or name
+def _library(*, name: str, numbers: dict[int, tuple[str, ...]], stem: str = "", wheel: str = "", **more: Any) -> Part:
+    """Its file is libSTEM.so.NUMBER, and its wheel nvidia-WHEEL. Both are as its name, unless they are given."""
+    stem, wheel = stem or name, wheel or name
     usual: dict[str, Any] = {
         "windows": (f"{stem}64_{{}}.dll",),
-        "wheels": _wheels(f"nvidia-{wheel}", since=min(by_major)),
+        "wheels": _wheels(f"nvidia-{wheel}", since=min(numbers)),
         "wheel_folder": wheel.replace("-", "_"),
         "conda": wheel if wheel.startswith("cuda-") else f"lib{wheel}",
         "companions": (stem,),
     }
-    return Part(name, title, (f"lib{stem}.so.{{}}",), numbers=by_major, **usual | more)
+    return Part(name=name, linux=(f"lib{stem}.so.{{}}",), numbers=numbers, **usual | more)
 
 
-def _apart(name: str, title: str, stem: str, numbers: str, wheel: str = "", **more: Any) -> Part:
+def _apart(*, name: str, wheel: str = "", **more: Any) -> Part:
     """A library that is released apart from the toolkit. Its wheels' names always end in the major."""
     wheel = wheel or name
     return _library(
-        name,
-        title,
-        stem,
-        numbers,
-        wheel,
-        wheels=_wheels(f"nvidia-{wheel}", f"nvidia-{wheel}-cu13"),
-        conda=wheel,
-        **more,
+        name=name, wheel=wheel, wheels=_wheels(f"nvidia-{wheel}", f"nvidia-{wheel}-cu13"), conda=wheel, **more
     )
 
 
-def _of_cudnn(name: str, numbers: str, *links_to: str, opens: tuple[str, ...] = ()) -> Part:
-    stem = f"cudnn_{name}"
+def _same(number: str, majors: tuple[int, ...] = (11, 12, 13)) -> dict[int, tuple[str, ...]]:
+    return dict.fromkeys(majors, (number,))
+
+
+def _of_cudnn(name: str, *, version: int, links_to: tuple[str, ...], opens: tuple[str, ...] = ()) -> Part:
+    numbers = _same("9") if version == 9 else _same("8", majors=(11, 12))
     return _apart(
-        stem, "cuDNN", stem, numbers, "cudnn", links_to=links_to, opens=opens, same_release_as="cudnn", megabytes=700
+        name=f"cudnn_{name}",
+        title="cuDNN",
+        wheel="cudnn",
+        numbers=numbers,
+        links_to=links_to,
+        opens=opens,
+        same_release_as="cudnn",
+        megabytes=700,
     )
 
 
-_NVRTC, _NVVM, _RUNTIME = (
-    _wheels("nvidia-cuda-nvrtc"),
-    _wheels("nvidia-cuda-nvcc", "nvidia-nvvm"),
-    _wheels("nvidia-cuda-runtime"),
-)
+_AS_THE_MAJOR: dict[int, tuple[str, ...]] = {11: ("11",), 12: ("12",), 13: ("13",)}
+_NVRTC_WHEELS = _wheels("nvidia-cuda-nvrtc")
+_NVVM_WHEELS = _wheels("nvidia-cuda-nvcc", "nvidia-nvvm")
+_RUNTIME_WHEELS = _wheels("nvidia-cuda-runtime")
 _ENGINES = ("heuristic", "engines_precompiled", "engines_runtime_compiled", "engines_tensor_ir", "ext")
-_CUDNN_9 = (
-    _of_cudnn("graph", "9, 9, 9", "cublaslt", opens=tuple(f"cudnn_{name}" for name in _ENGINES)),
-    _of_cudnn("ops", "9, 9, 9", "cudnn_graph"),
-    *(_of_cudnn(name, "9, 9, 9", "cudnn_ops") for name in ("cnn", "adv")),
-    *(_of_cudnn(name, "9, 9, 9", "cudnn_graph") for name in _ENGINES),
-)
-_CUDNN_8 = (
-    _of_cudnn("ops_infer", "8, 8", "cublas"),
-    *(_of_cudnn(name, "8, 8", "cudnn_ops_infer") for name in ("ops_train", "cnn_infer", "adv_infer")),
-    *(_of_cudnn(f"{name}_train", "8, 8", "cudnn_ops_train", f"cudnn_{name}_infer") for name in ("cnn", "adv")),
+_OF_CUDNN = (
+    _of_cudnn("graph", version=9, links_to=("cublaslt",), opens=tuple(f"cudnn_{name}" for name in _ENGINES)),
+    _of_cudnn("ops", version=9, links_to=("cudnn_graph",)),
+    *(_of_cudnn(name, version=9, links_to=("cudnn_ops",)) for name in ("cnn", "adv")),
+    *(_of_cudnn(name, version=9, links_to=("cudnn_graph",)) for name in _ENGINES),
+    _of_cudnn("ops_infer", version=8, links_to=("cublas",)),
+    *(_of_cudnn(name, version=8, links_to=("cudnn_ops_infer",)) for name in ("ops_train", "cnn_infer", "adv_infer")),
+    _of_cudnn("cnn_train", version=8, links_to=("cudnn_ops_train", "cudnn_cnn_infer")),
+    _of_cudnn("adv_train", version=8, links_to=("cudnn_ops_train", "cudnn_adv_infer")),
 )
 
 _ROWS = (
     Part(
-        NVRTC, "NVRTC", ("libnvrtc.so.{}",), ("nvrtc64_{}_0.dll",), _NVRTC, "cuda_nvrtc", "cuda-nvrtc",
-        numbered=BY_MAJOR, marker="libnvrtc-builtins.so.", companions=("nvrtc",), knows_gpus=True, megabytes=90,
+        name=NVRTC, title="NVRTC", linux=("libnvrtc.so.{}",), windows=("nvrtc64_{}_0.dll",), numbered=BY_MAJOR,
+        wheels=_NVRTC_WHEELS, wheel_folder="cuda_nvrtc", conda="cuda-nvrtc", megabytes=90,
+        marker="libnvrtc-builtins.so.", companions=("nvrtc",), knows_gpus=True,
     ),
     Part(
-        BUILTINS, "NVRTC builtins", ("libnvrtc-builtins.so.{}",), ("nvrtc-builtins64_{}.dll",),
-        _NVRTC, "cuda_nvrtc", "cuda-nvrtc", numbered=BY_RELEASE, megabytes=90,
+        name=BUILTINS, title="NVRTC builtins", numbered=BY_RELEASE,
+        linux=("libnvrtc-builtins.so.{}",), windows=("nvrtc-builtins64_{}.dll",),
+        wheels=_NVRTC_WHEELS, wheel_folder="cuda_nvrtc", conda="cuda-nvrtc", megabytes=90,
     ),
     Part(
-        NVJITLINK, "nvJitLink", ("libnvJitLink.so.{}",), ("nvJitLink_{}_0.dll",),
-        _wheels("nvidia-nvjitlink", since=12), "nvjitlink", "libnvjitlink",
-        numbered=BY_MAJOR, symbol=LINKER_PREFIX + "Create_", companions=("nvJitLink",), megabytes=40,
+        name=NVJITLINK, title="nvJitLink", linux=("libnvJitLink.so.{}",), windows=("nvJitLink_{}_0.dll",),
+        wheels=_wheels("nvidia-nvjitlink", since=12), wheel_folder="nvjitlink", conda="libnvjitlink", megabytes=40,
+        numbered=BY_MAJOR, symbol=LINKER_PREFIX + "Create_", companions=("nvJitLink",),
     ),
     Part(
-        NVVM, "libNVVM", ("libnvvm.so{}",), ("nvvm64{}.dll", "nvvm70{}.dll"), _NVVM, "cuda_nvcc", "cuda-nvvm",
-        place="nvvm/lib64", marker=_RELEASE, same_release_as=RUNTIME, knows_gpus=True, megabytes=70,
+        name=NVVM, title="libNVVM", linux=("libnvvm.so{}",), windows=("nvvm64{}.dll", "nvvm70{}.dll"),
+        wheels=_NVVM_WHEELS, wheel_folder="cuda_nvcc", conda="cuda-nvvm", megabytes=70,
+        place="nvvm/lib64", marker=_RELEASE, same_release_as=RUNTIME, knows_gpus=True,
     ),
     _file(
-        LIBDEVICE, "libdevice", "libdevice.10.bc", "nvvm/libdevice", _NVVM, "cuda_nvcc", "cuda-nvvm",
-        same_release_as=NVVM, megabytes=70,
+        name=LIBDEVICE, title="libdevice", file="libdevice.10.bc", place="nvvm/libdevice", same_release_as=NVVM,
+        wheels=_NVVM_WHEELS, wheel_folder="cuda_nvcc", conda="cuda-nvvm", megabytes=70,
     ),
     _file(
-        RUNTIME, "CUDA's headers", "cuda_runtime_api.h", "include", _RUNTIME, "cuda_runtime", "cuda-cudart-dev",
-        marker="#define CUDART_VERSION", companions=_RUNTIME_HEADERS, megabytes=3,
+        name=RUNTIME, title="CUDA's headers", file="cuda_runtime_api.h", place="include",
+        wheels=_RUNTIME_WHEELS, wheel_folder="cuda_runtime", conda="cuda-cudart-dev", megabytes=3,
+        marker="#define CUDART_VERSION", companions=_RUNTIME_HEADERS,
     ),
     _file(
-        CRT, "the compiler's headers", "crt/host_defines.h", "include", _wheels("nvidia-cuda-nvcc", "nvidia-cuda-crt"),
-        "cuda_nvcc", "cuda-crt", same_release_as=RUNTIME, companions=("crt",), megabytes=40,
+        name=CRT, title="the compiler's headers", file="crt/host_defines.h", place="include",
+        wheels=_wheels("nvidia-cuda-nvcc", "nvidia-cuda-crt"), wheel_folder="cuda_nvcc", conda="cuda-crt", megabytes=40,
+        same_release_as=RUNTIME, companions=("crt",),
     ),
     Part(
-        CCCL, "CCCL's headers", _CCCL_FILES, _CCCL_FILES, _wheels("nvidia-cuda-cccl"),
-        "cuda_cccl", "cuda-cccl", "include", same_release_as=RUNTIME, any_minor=True,
-        companions=("cccl", "cub/", "cuda/", "nv/", "thrust"), megabytes=4,
+        name=CCCL, title="CCCL's headers", linux=_CCCL_FILES, windows=_CCCL_FILES, place="include",
+        wheels=_wheels("nvidia-cuda-cccl"), wheel_folder="cuda_cccl", conda="cuda-cccl", megabytes=4,
+        same_release_as=RUNTIME, any_minor=True, companions=("cccl", "cub/", "cuda/", "nv/", "thrust"),
     ),
     _file(
-        PTXAS, "ptxas", "ptxas", "bin", _wheels("nvidia-cuda-nvcc"), "cuda_nvcc", "cuda-nvcc-tools",
-        marker=_RELEASE, same_release_as=RUNTIME, companions=("nvlink",), knows_gpus=True, megabytes=45,
+        name=PTXAS, title="ptxas", file="ptxas", place="bin",
+        wheels=_wheels("nvidia-cuda-nvcc"), wheel_folder="cuda_nvcc", conda="cuda-nvcc-tools", megabytes=45,
+        marker=_RELEASE, same_release_as=RUNTIME, companions=("nvlink",), knows_gpus=True,
     ),
     _file(
-        NVCC, "nvcc", "nvcc", "bin", {13: "nvidia-cuda-nvcc"}, "cuda_nvcc", "cuda-nvcc-impl",
-        marker=_RELEASE, same_release_as=RUNTIME, knows_gpus=True, megabytes=45,
+        name=NVCC, title="nvcc", file="nvcc", place="bin",
+        wheels={13: "nvidia-cuda-nvcc"}, wheel_folder="cuda_nvcc", conda="cuda-nvcc-impl", megabytes=45,
+        marker=_RELEASE, same_release_as=RUNTIME, knows_gpus=True,
         companions=("__nvcc_device_query", "bin2c", "crt", "cudafe++", "fatbinary", "nvlink"),
     ),
     _file(
-        "fatbinary", "nvcc's own header", "fatbinary_section.h", "include", {13: "nvidia-cuda-nvcc"}, "cuda_nvcc",
-        "cuda-nvcc-dev", same_release_as=RUNTIME, megabytes=45,
+        name="fatbinary", title="nvcc's own header", file="fatbinary_section.h", place="include",
+        wheels={13: "nvidia-cuda-nvcc"}, wheel_folder="cuda_nvcc", conda="cuda-nvcc-dev", megabytes=45,
+        same_release_as=RUNTIME,
     ),
     _file(
-        "cicc", "cicc", "cicc", "nvvm/bin", {13: "nvidia-nvvm"}, "cuda_nvcc", "cuda-nvvm-tools",
-        same_release_as=NVVM, megabytes=70,
+        name="cicc", title="cicc", file="cicc", place="nvvm/bin", same_release_as=NVVM,
+        wheels={13: "nvidia-nvvm"}, wheel_folder="cuda_nvcc", conda="cuda-nvvm-tools", megabytes=70,
     ),
     _file(
-        "cuobjdump", "cuobjdump", "cuobjdump", "bin", {13: "nvidia-cuda-cuobjdump"}, "cuda_cuobjdump", "cuda-cuobjdump",
-        marker=_RELEASE, same_release_as=RUNTIME, any_minor=True, companions=("nvdisasm",), megabytes=1,
+        name="cuobjdump", title="cuobjdump", file="cuobjdump", place="bin",
+        wheels={13: "nvidia-cuda-cuobjdump"}, wheel_folder="cuda_cuobjdump", conda="cuda-cuobjdump", megabytes=1,
+        marker=_RELEASE, same_release_as=RUNTIME, any_minor=True, companions=("nvdisasm",),
     ),
     Part(
-        "cudadevrt", "libcudadevrt", ("libcudadevrt.a",), ("cudadevrt.lib",), _RUNTIME, "cuda_runtime",
-        "cuda-cudart-static", "static", same_release_as=RUNTIME,
-        companions=("libcudart_static", "libculibos", "cudart", "cuda."), megabytes=3,
+        name="cudadevrt", title="libcudadevrt", linux=("libcudadevrt.a",), windows=("cudadevrt.lib",), place="static",
+        wheels=_RUNTIME_WHEELS, wheel_folder="cuda_runtime", conda="cuda-cudart-static", megabytes=3,
+        same_release_as=RUNTIME, companions=("libcudart_static", "libculibos", "cudart", "cuda."),
     ),
     _library(
-        CUDART, "the CUDA runtime", "cudart", "11.0, 12, 13", "cuda-runtime",
-        conda="cuda-cudart", same_release_as=RUNTIME, any_minor=True, companions=(), megabytes=3,
+        name=CUDART, title="the CUDA runtime", numbers={11: ("11.0",), 12: ("12",), 13: ("13",)},
+        wheel="cuda-runtime", conda="cuda-cudart", megabytes=3, same_release_as=RUNTIME, any_minor=True, companions=(),
     ),
     _library(
-        "cublaslt", "cuBLASLt", "cublasLt", "11, 12, 13", "cublas", version_call="cublasLtGetVersion", megabytes=600,
+        name="cublaslt", title="cuBLASLt", stem="cublasLt", numbers=_AS_THE_MAJOR, wheel="cublas", megabytes=600,
+        version_call="cublasLtGetVersion",
     ),
     _library(
-        "cublas", "cuBLAS", "cublas", "11, 12, 13", links_to=("cublaslt",), same_release_as="cublaslt", megabytes=600,
+        name="cublas", title="cuBLAS", numbers=_AS_THE_MAJOR, megabytes=600,
+        links_to=("cublaslt",), same_release_as="cublaslt",
     ),
-    _library("cufft", "cuFFT", "cufft", "10, 11, 12", companions=("cufft", "cudalibxt"), megabytes=210),
-    _library("curand", "cuRAND", "curand", "10, 10, 10", megabytes=70),
-    _library("cusparse", "cuSPARSE", "cusparse", "11, 12, 12", links_to=(NVJITLINK,), megabytes=370),
-    _library("cusolver", "cuSOLVER", "cusolver", "11, 11, 12", links_to=("cublas", "cusparse"), megabytes=340),
-    _library("cupti", "CUPTI", "cupti", "11.8 11.7, 12, 13", "cuda-cupti", windows=(), megabytes=12),
-    _library("nvtx", "NVTX", "nvToolsExt", "1, 1", conda="cuda-nvtx", companions=("nvToolsExt", "nvtx3"), megabytes=1),
-    _library("cufile", "cuFile", "cufile", ", 0, 0", windows=(), megabytes=2),
-    _apart("cusparselt", "cuSPARSELt", "cusparseLt", ", 0, 0", windows=(), megabytes=290),
-    _apart("nccl", "NCCL", "nccl", "2, 2, 2", windows=(), version_call="ncclGetVersion", megabytes=320),
-    _apart("nvshmem", "NVSHMEM", "nvshmem_host", ", 3, 3", windows=(), companions=(), megabytes=140),
+    _library(
+        name="cufft", title="cuFFT", numbers={11: ("10",), 12: ("11",), 13: ("12",)}, megabytes=210,
+        companions=("cufft", "cudalibxt"),
+    ),
+    _library(name="curand", title="cuRAND", numbers=_same("10"), megabytes=70),
+    _library(
+        name="cusparse", title="cuSPARSE", numbers={11: ("11",), 12: ("12",), 13: ("12",)}, megabytes=370,
+        links_to=(NVJITLINK,),
+    ),
+    _library(
+        name="cusolver", title="cuSOLVER", numbers={11: ("11",), 12: ("11",), 13: ("12",)}, megabytes=340,
+        links_to=("cublas", "cusparse"),
+    ),
+    _library(
+        name="cupti", title="CUPTI", numbers={11: ("11.8", "11.7"), 12: ("12",), 13: ("13",)}, wheel="cuda-cupti",
+        windows=(), megabytes=12,
+    ),
+    _library(
+        name="nvtx", title="NVTX", stem="nvToolsExt", numbers=_same("1", majors=(11, 12)), conda="cuda-nvtx",
+        companions=("nvToolsExt", "nvtx3"), megabytes=1,
+    ),
+    _library(name="cufile", title="cuFile", numbers=_same("0", majors=(12, 13)), windows=(), megabytes=2),
     _apart(
-        "cudnn", "cuDNN", "cudnn", "9 8, 9 8, 9", opens=tuple(part.name for part in (*_CUDNN_9, *_CUDNN_8)),
-        version_call="cudnnGetVersion", megabytes=700,
+        name="cusparselt", title="cuSPARSELt", stem="cusparseLt", numbers=_same("0", majors=(12, 13)), windows=(),
+        megabytes=290,
     ),
-    *_CUDNN_9,
-    *_CUDNN_8,
-    Part(COMPAT, "a forward-compatibility driver", (DRIVER,), (), {}, "", "cuda-compat", "compat", megabytes=100),
+    _apart(name="nccl", title="NCCL", numbers=_same("2"), windows=(), version_call="ncclGetVersion", megabytes=320),
+    _apart(
+        name="nvshmem", title="NVSHMEM", stem="nvshmem_host", numbers=_same("3", majors=(12, 13)), windows=(),
+        companions=(), megabytes=140,
+    ),
+    _apart(
+        name="cudnn", title="cuDNN", numbers={11: ("9", "8"), 12: ("9", "8"), 13: ("9",)}, megabytes=700,
+        opens=tuple(part.name for part in _OF_CUDNN), version_call="cudnnGetVersion",
+    ),
+    *_OF_CUDNN,
+    Part(
+        name=COMPAT, title="a forward-compatibility driver", linux=(DRIVER,), windows=(), place="compat",
+        wheels={}, wheel_folder="", conda="cuda-compat", megabytes=100,
+    ),
 )  # fmt: skip
 PARTS = {part.name: part for part in _ROWS}
 # How the names begin of NVIDIA's libraries that are linked to nvJitLink.
@@ -205,3 +242,8 @@ def library_named(file: str) -> tuple[Part, str] | None:
             if name == soname.lower() or name.startswith(f"{soname.lower()}."):
                 return part, soname
     return None
+
+
+def library_of_header(header: str) -> str | None:
+    libraries = (part for part in PARTS.values() if part.numbers)
+    return next((part.name for part in libraries if part.companions and header.startswith(part.companions)), None)

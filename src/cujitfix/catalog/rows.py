@@ -7,6 +7,8 @@ from cujitfix.catalog import routes
 from cujitfix.records import Record
 from cujitfix.releases import MAJORS, UNKNOWN, Version
 from cujitfix.system import host
+from cujitfix.system.common import leading_version
+from cujitfix.system.distributions import Distribution
 
 # How a library's file name is numbered, if its part has no table of numbers.
 BY_MAJOR, BY_RELEASE = "major", "release"
@@ -97,17 +99,10 @@ class Part(Record):
         return None
 
 
-class Distribution(Record):
-    name: str  # lower case, with hyphens
-    version: str
-    site: str
-    metadata: str
-
-
 # The means by which a need is met.
 PRELOAD = "preload"  # libraries that it opens by name
 PINNED = "pinned"  # the same, but it was installed for certain copies
-HOME = "home"  # a toolkit's folder, named in a variable
+TOOLKIT = "toolkit"  # a toolkit's folder, named in a variable
 FILE = "file"  # one part's path, in a variable
 DRIVER_ALIAS = "driver-alias"  # it opens the driver by its unversioned name
 DRIVER_LINK = "driver-link"  # it links with -lcuda, from a folder that is named in a variable
@@ -134,15 +129,15 @@ class Setting(Record):
 class Need(Record):
     """What a consumer needs besides its NVRTC and nvJitLink, and how it looks for that."""
 
-    parts: tuple[str, ...]
-    before: str | None  # the module whose import needs them
+    parts: tuple[str, ...] = ()
+    before: str | None = None  # the module whose import needs them
     means: str = PRELOAD
     search: tuple[str, ...] = routes.EXTENSION  # where it looks without cujitfix, in order
     roots: tuple[str, ...] = ()  # for FIRST_ROOT in that search
     setting: Setting = Setting()
     rules: tuple[str, ...] = ()
     feature: str = ""  # what fails without it, if the rest of the package works
-    read: Callable[["Need", "Consumer"], Iterable["Need"]] | None = None  # fills in what differs by build or by machine
+    read: Callable[["Need", "Consumer"], Iterable["Need"]] | None = None  # fills in what differs, when it is due
     decisive: tuple[str, ...] = ()  # a toolkit that has these is left alone. By default, all of `parts`
     extras: tuple[str, ...] = ()  # fetched along with the parts
     own: tuple[str, ...] = ()  # the files or toolkits that OWN stands for, in order
@@ -165,47 +160,117 @@ PROBING = "probing"  # it tries each soname, newest first
 STATIC = "static"  # its compilers are linked in
 
 
-class Consumer(Record):
-    """A package that uses CUDA. Its row is the pattern, and an installed one has its own name, version and major."""
+class PairUse(Record):
+    """How a package uses NVRTC and nvJitLink."""
 
-    name: str
-    distributions: tuple[str, ...] = ()  # the names that it is installed under. A final * stands for anything
-    modules: tuple[str, ...] = ()  # importing one of these starts cujitfix, under the hook
-    read: Callable[["Consumer", Distribution], Iterable["Consumer"]] | None = None  # fills in what differs by build
-    version: str = ""
-    row: str = ""
-    site: str = ""
-    metadata: str = ""  # its distribution's folder
-    built_like: str = ""  # the row whose CUDA release it shares
-    replaced_by: str = ""  # a row that takes over its modules
-    lends: tuple[str, ...] = ()  # how its libraries' names begin. What is linked to them gets its CUDA libraries too
     finds: str = FIXED
-    major: int | None = None
-    built_for: Version | None = None
-    search: tuple[str, ...] = routes.LOADER  # where it looks for NVRTC and nvJitLink without cujitfix, in order
+    search: tuple[str, ...] = routes.LOADER  # where it looks for them without cujitfix, in order
     installed_for: tuple[str, ...] = ()  # where its own NVRTC is when that search finds none
-    folders: tuple[str, ...] = ()  # its own
-    compiles: bool = True  # it calls NVRTC
+    compiles: bool = False  # it calls NVRTC
     links: bool = False  # it feeds nvJitLink
     uses_nvvm: bool = False
     optional: bool = False  # much of it works without NVRTC
     falls_back_to_ptx: bool = False
     linker_symbols: Version | None = None  # the __nvJitLink*_M_N that it imports
     binary: str | None = None  # the file whose linker calls can be bridged
-    carries: tuple[str, ...] = ()  # which of NVRTC and nvJitLink it has a copy of
-    carries_renamed: tuple[str, ...] = ()  # the same, under a soname of its own
-    needs: tuple[Need, ...] = ()
-    one_build: bool = False  # its distributions all install the same files
-    loose: str = ""  # builds without metadata have this in their names
-    uses_mathdx: bool = False
     lasting_fix: str = ""  # what ends its need of a bridge
+    carries: tuple[str, ...] = ()  # which of the two it has a copy of
+    carries_renamed: tuple[str, ...] = ()  # the same, under a soname of its own
 
     @property
     def needs_nvrtc(self) -> bool:
         return self.compiles and not self.optional
 
+
+class Job(Record):
+    """A package's smallest real piece of work, which `doctor` runs as a script. The script can use these names:
+
+    ARCH       the GPU's architecture, as 89
+    FOLDER     an empty folder, which is deleted afterwards
+    KERNEL     CUDA source of a kernel `f` that writes 1, 3, 5, 7 to its argument
+    HAS        the set of "driver" and "nvrtc", for those that are here
+    expect     expect(numbers) raises unless they are 1, 3, 5, 7
+    tell       tell(kernels=[...]) names the architectures that the package was built for
+    """
+
+    module: str = ""  # cujitfix must come in before this
+    imports: str = ""
+    run: str = ""  # needs a GPU
+    rehearsal: str = ""  # what can be done in its place without one. It may use the package's private names
+    rehearses: str = "compiles"  # completes "it imports and ..."
+    why_not_run: str = ""  # for a job with no `run`
+    folders: tuple[str, ...] = ()  # variables that move its caches into FOLDER: a cached kernel would prove nothing
+    variables: tuple[tuple[str, str], ...] = ()
+    optional: str = ""  # the feature that fails with this job, if the package is mostly installed for other reasons
+    builds_c: bool = False  # it builds an extension module when it runs
+
+
+class Build(Record):
+    """One of the builds of a package that its makers publish, of which an environment can hold one."""
+
+    major: int
+    install: str  # what pip and uv are asked for
+    index_url: str = ""
+    # The architectures of its kernels, by processor. None: it compiles them when it runs.
+    kernels: dict[str, tuple[int, ...]] | None = None
+    minor: int | None = None  # of the CUDA that it brings, if it brings one
+    versions: tuple[tuple[int, int], tuple[int, int]] | None = None  # the first and the last that the index has
+
+
+class Row(Record):
+    """What cujitfix knows of a package, whatever its version, and cannot learn from its files."""
+
+    name: str
+    title: str = ""  # as its makers write it
+    distributions: tuple[str, ...] = ()  # the names that it is installed under. A final * stands for anything
+    modules: tuple[str, ...] = ()  # importing one of these starts cujitfix, under the hook
+    precedence: int = 100  # where packages want different NVRTCs of one major, the lowest gets its own
+    read: Callable[["Consumer"], Iterable["Consumer"]] | None = None  # fills in what differs by build
+    pair: PairUse = PairUse()
+    needs: tuple[Need, ...] = ()
+    job: Job | None = None
+    builds: tuple[Build, ...] = ()  # the preferred one first
+    conda: str = ""  # conda-forge's CUDA build
+    companions: tuple[str, ...] = ()  # distributions that are built against it, and so change with it
+    built_like: str = ""  # the row whose CUDA release it shares
+    replaced_by: str = ""  # a row that takes over its modules
+    own_libraries: tuple[str, ...] = ()  # how their names begin. What is linked to them gets its CUDA libraries too
+    one_build: bool = False  # its distributions all install the same files
+    loose: str = ""  # builds without metadata have this in their names
+    uses_mathdx: bool = False
+
     def goes_by(self, name: str) -> bool:
         return any(name == each or (each[-1] == "*" and name.startswith(each[:-1])) for each in self.distributions)
 
+
+NO_ROW = Row(name="")
+# What a build computes on.
+CUDA, CPU, OTHER_GPU = "cuda", "cpu", "other-gpu"
+
+
+class Consumer(Record):
+    """An installed package that uses CUDA, or has builds that do, as its row and its files describe it."""
+
+    name: str
+    distribution: Distribution = Distribution("")
+    row: Row = NO_ROW
+    platform: str = CUDA
+    major: int | None = None
+    built_for: Version | None = None
+    folders: tuple[str, ...] = ()  # of its own libraries
+    pair: PairUse = PairUse()
+    needs: tuple[Need, ...] = ()
+
+    @property
+    def version(self) -> Version:
+        return leading_version(self.distribution.version.encode()) or UNKNOWN
+
+    def path(self, *names: str) -> str:
+        """Of a file in the folder that it is installed in."""
+        return os.path.join(self.distribution.site, *names)
+
+    def with_pair(self, **changes: object) -> "Consumer":
+        return self._replace(pair=self.pair._replace(**changes))  # type: ignore[arg-type]
+
     def __str__(self) -> str:
-        return f"{self.name} {self.version}".strip()
+        return f"{self.name} {self.distribution.version}".strip()

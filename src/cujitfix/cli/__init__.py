@@ -87,15 +87,15 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _run(arguments: argparse.Namespace, argv: Sequence[str], lent: dict[str, str] | None) -> int:
-    arguments.chosen_by = lent and lent["chosen_by"]
-    if lent:
+def _run(arguments: argparse.Namespace, argv: Sequence[str], caller: dict[str, str] | None) -> int:
+    arguments.chosen_by = caller and caller["chosen_by"]
+    if caller:
         from cujitfix.cli import output
         from cujitfix.doctor.spelling import Spelling
 
-        output.spell_commands(Spelling(lent["launcher"], elsewhere=True))
+        output.spell_commands(Spelling(caller["launcher"], elsewhere=True))
         if arguments.name != "doctor":  # its report says so
-            output.say(f"Working on {sys.prefix} ({lent['chosen_by']}).", file=sys.stderr)
+            output.say(f"Working on {sys.prefix} ({caller['chosen_by']}).", file=sys.stderr)
     elif "python" in arguments:
         from cujitfix.cli import environments, output
 
@@ -108,8 +108,8 @@ def _run(arguments: argparse.Namespace, argv: Sequence[str], lent: dict[str, str
     return int(importlib.import_module(f"cujitfix.cli.{arguments.name}").run(arguments))
 
 
-def main(argv: Sequence[str] | None = None, lent: dict[str, str] | None = None) -> int:
-    """`lent` is given when another environment's cujitfix has started this one, for --python."""
+def main(argv: Sequence[str] | None = None, caller: dict[str, str] | None = None) -> int:
+    """`caller` is given when another environment's cujitfix has started this one, for --python."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a legacy console lacks most letters
@@ -120,7 +120,7 @@ def main(argv: Sequence[str] | None = None, lent: dict[str, str] | None = None) 
         if not arguments.command:
             parser.error("run needs a command, as in: cujitfix run -- python train.py")
     try:
-        return _run(arguments, sys.argv[1:] if argv is None else argv, lent)
+        return _run(arguments, sys.argv[1:] if argv is None else argv, caller)
     except CujitError as error:
         from cujitfix.cli.output import say_findings
 

@@ -1,4 +1,4 @@
-"""Chooses the environment that a command works on, and runs the command there with cujitfix lent to it."""
+"""Chooses the environment that a command works on, and runs the command there with this cujitfix."""
 
 import argparse
 import json
@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from importlib import metadata, util
 from typing import NamedTuple
 
-from cujitfix.doctor.lending import python_command
+from cujitfix.doctor.child_python import python_command
 from cujitfix.doctor.spelling import quote_path
 from cujitfix.system import host
 
@@ -128,7 +128,7 @@ def _launcher() -> str:
     return f"{quote_path(sys.executable, is_program=True)} -m cujitfix"
 
 
-def _lend_installers(environment: dict[str, str], folder: str) -> None:
+def _offer_installers(environment: dict[str, str], folder: str) -> None:
     """`fix` looks for uv in UV and for pip on PATH, if the other environment has neither."""
     scripts = sysconfig.get_path("scripts")
     if uv := shutil.which("uv", path=scripts):
@@ -147,8 +147,8 @@ def _lend_installers(environment: dict[str, str], folder: str) -> None:
 def run_in(target: Target, argv: Sequence[str], fetches: bool) -> int:
     """Raises UnusablePython."""
     _check_version(target.python)
-    lent = {"launcher": _launcher(), "chosen_by": target.chosen_by}
-    code = f"import _cujitfix_command, cujitfix.cli as cli; sys.exit(cli.main({list(argv)!a}, {lent!a}))"
+    caller = {"launcher": _launcher(), "chosen_by": target.chosen_by}
+    code = f"import _cujitfix_command, cujitfix.cli as cli; sys.exit(cli.main({list(argv)!a}, {caller!a}))"
     environment = os.environ | {"PATH": _readers_path(), "PYTHONDONTWRITEBYTECODE": "1"}
 
     def wait() -> int:
@@ -160,5 +160,5 @@ def run_in(target: Target, argv: Sequence[str], fetches: bool) -> int:
     if not fetches:
         return wait()
     with tempfile.TemporaryDirectory(prefix="cujitfix-") as folder:
-        _lend_installers(environment, folder)
+        _offer_installers(environment, folder)
         return wait()

@@ -4,9 +4,10 @@ import argparse
 import sys
 
 from cujitfix.cli.output import print_json, say, say_findings
-from cujitfix.diagnosis.explanation import recognise
-from cujitfix.diagnosis.logtext import decode
-from cujitfix.repair.advice import with_commands
+from cujitfix.doctor.as_json import of_finding
+from cujitfix.logs.cleaning import decode
+from cujitfix.logs.explanation import recognise
+from cujitfix.logs.suggestions import with_suggestions
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -21,9 +22,9 @@ def run(arguments: argparse.Namespace) -> int:
     except OSError as error:
         say(f"cujitfix explain: cannot read {arguments.file}: {error.strerror}", file=sys.stderr)
         return 2
-    findings = with_commands(findings)
+    findings = with_suggestions(findings)
     if arguments.json:
-        print_json({"findings": findings})
+        print_json({"findings": list(map(of_finding, findings))})
     elif findings:
         say_findings(findings)
     else:

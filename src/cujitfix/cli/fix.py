@@ -4,29 +4,26 @@ import argparse
 import os
 import shutil
 import sys
-from typing import Any
 
 from cujitfix import store
-from cujitfix.catalog.layouts import HOMES
 from cujitfix.catalog.parts import COMPAT, GROUPS, PARTS
 from cujitfix.cli.doctor import examine_with_progress, show_verdict
 from cujitfix.cli.output import BOLD, can_ask, say
 from cujitfix.doctor.examination import examine
 from cujitfix.errors import CujitError
 from cujitfix.releases import Version
-from cujitfix.repair import conda, forward
+from cujitfix.repair import forward
 from cujitfix.repair.additions import addition
-from cujitfix.repair.fetch import fetch
-from cujitfix.store import checking, writing
+from cujitfix.repair.fetch import fetch_from_conda, fetch_wheel
+from cujitfix.repair.wants import Want, Wishes
+from cujitfix.store import integrity, writing
 from cujitfix.system import host
 from cujitfix.system.common import names_in
-from cujitfix.system.folders import home
+from cujitfix.system.folders import empty_cache
 
 # What has been fetched can bring needs of its own, as a library does that wants a newer linker.
 _MAX_ROUNDS = 4
 _ROOM_PER_MEGABYTE = 3  # the wheel, and its files unpacked
-
-Item = dict[str, Any]
 
 
 def _list(shared: bool) -> int:
@@ -49,8 +46,8 @@ def _list(shared: bool) -> int:
 def _clear(everything: bool, shared: bool) -> int:
     with writing.locked(say, shared) as root:
         say(f"Removed {writing.clear(root, everything)} packages.")
-    if everything and (base := home("cache")):
-        shutil.rmtree(os.path.join(base, HOMES), ignore_errors=True)
+    if everything:
+        empty_cache()
     return 0
 
 
@@ -74,26 +71,26 @@ def _free_megabytes(folder: str) -> int:
     return shutil.disk_usage(folder).free // 1_000_000
 
 
-def _show_plan(wanted: list[Item], root: str) -> None:
+def _show_plan(wanted: list[Want], root: str) -> None:
     say(f"Plan: fetch these into {root}. Your packages stay as they are.", BOLD)
     for item in wanted:
-        source = " from conda-forge" if item["conda"] else ""
-        size = f" (about {item['megabytes']} MB)" if item["megabytes"] else ""
-        say(f"  {item['requirement']}{source}{size}\n    because: {item['reason']}")
-    total, free = sum(item["megabytes"] for item in wanted), _free_megabytes(root)
+        source = " from conda-forge" if item.conda else ""
+        size = f" (about {item.megabytes} MB)" if item.megabytes else ""
+        say(f"  {item.requirement}{source}{size}\n    because: {item.reason}")
+    total, free = sum(item.megabytes for item in wanted), _free_megabytes(root)
     room = total * _ROOM_PER_MEGABYTE
     say(f"About {total:,} MB to download, and up to {room:,} MB of disk. {free:,} MB are free.", BOLD * (free < room))
 
 
-def _show_download(wanted: list[Item]) -> None:
-    if wheels := [item["requirement"] for item in wanted if not item["conda"]]:
+def _show_download(wanted: list[Want]) -> None:
+    if wheels := [item.requirement for item in wanted if not item.conda]:
         command = host.quote_command(["pip", "download", "--no-deps", "-d", "wheels", *wheels])
         say(f"With no network here, run this elsewhere, then pass --wheels wheels:\n  {command}")
     if len(wheels) < len(wanted):
         say("What comes from conda-forge cannot be brought that way: it needs a network, or a channel's mirror, here.")
 
 
-def _show_dry_run(wanted: list[Item], drivers: list[str], libraries: list[str], shared: bool) -> None:
+def _show_dry_run(wanted: list[Want], drivers: list[str], libraries: list[str], shared: bool) -> None:
     for path in drivers:
         say(f"Plan: try the forward-compatibility driver {path}. If it works, other things may need fetching.")
     if wanted:
@@ -103,28 +100,26 @@ def _show_dry_run(wanted: list[Item], drivers: list[str], libraries: list[str], 
         say(f"Plan: load {name} for every program of this environment.")
 
 
-def _stored(root: str, item: Item, wheels: str | None, count: str) -> str:
+def _stored(root: str, item: Want, wheels: str | None, count: str) -> str:
     """The name of its folder in the store."""
-    requirement, prefix = item["requirement"], f"{store.CONDA_PREFIX}{item['part']}-{item['version']}-{host.PROCESSOR}"
-    if item["conda"]:
-        found = prefix if checking.is_whole(os.path.join(root, "packages", prefix)) else None
+    requirement, prefix = item.requirement, f"{store.CONDA_PREFIX}{item.part}-{item.version}-{host.PROCESSOR}"
+    if item.conda:
+        found = prefix if integrity.is_whole(os.path.join(root, "packages", prefix)) else None
     else:
         found = writing.find_package(root, requirement)
     say(f"{requirement} is in the store already." if found else f"Fetching {requirement} ({count})...")
     if found:
         return found
-    if item["conda"]:
-        return writing.adopt(root, conda.fetch(item["conda"], writing.staging_folder(root)), prefix)
-    return writing.adopt_wheel(root, fetch(requirement, writing.staging_folder(root), wheels), requirement)
+    if item.conda:
+        return writing.adopt(root, fetch_from_conda(item.conda, writing.staging_folder(root)), prefix)
+    return writing.adopt_wheel(root, fetch_wheel(requirement, writing.staging_folder(root), wheels), requirement)
 
 
-def _install(wanted: list[Item], arguments: argparse.Namespace) -> None:
+def _install(wanted: list[Want], arguments: argparse.Namespace) -> None:
     with writing.locked(say, arguments.shared) as root:
         for number, item in enumerate(wanted, 1):
             folder = _stored(root, item, arguments.wheels, f"{number} of {len(wanted)}")
-            writing.update_record(
-                root, [{"folder": folder, "requirement": item["requirement"], "reason": item["reason"]}]
-            )
+            writing.update_record(root, [{"folder": folder, "requirement": item.requirement, "reason": item.reason}])
 
 
 def _try_drivers(paths: list[str], shared: bool) -> None:
@@ -146,17 +141,19 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.clear:
         return _clear(arguments.clear == "all", arguments.shared)
     added = [addition(what) for listed in arguments.add for what in listed.split(",")]
-    wishes = {"headers": arguments.headers, "add": added, "shared": arguments.shared}
+    wishes = Wishes(add=tuple(added), headers=arguments.headers, cuda=arguments.cuda, shared=arguments.shared)
     libraries = [name for name in added if name not in (*PARTS, *GROUPS)]
     done: list[str] = []
     for _ in range(_MAX_ROUNDS):
-        report = examine(prove=False, wishes=wishes | {"verify": not done}, cuda=arguments.cuda)
-        drivers = [path for path in report.get("forward_drivers", ()) if path not in done]
-        wanted = [item for item in report.get("repair", ()) if item["requirement"] not in done]
+        look = examine(prove=False, wishes=wishes._replace(verify=not done)).look
+        if look is None:
+            break
+        drivers = [path for path in look.forward_drivers if path not in done]
+        wanted = [item for item in look.wants if item.requirement not in done]
         if arguments.dry_run and (wanted or drivers or libraries):
             _show_dry_run(wanted, drivers, libraries, arguments.shared)
             return 0
-        if COMPAT in added and not done and not (report.get("driver") or {}).get("path"):
+        if COMPAT in added and not done and not (look.driver and look.driver.path):
             say(f"{COMPAT} can be tried only on the machine that has the driver. Ask for it there.", BOLD)
         if drivers:  # first, since what is to be fetched depends on the driver
             _try_drivers(drivers, arguments.shared)
@@ -173,16 +170,16 @@ def run(arguments: argparse.Namespace) -> int:
             if not sys.stdout.isatty():  # the finding goes to standard error, which a saved report may lack
                 say(f"Stopped: {error.findings[0].summary}")
             raise
-        done += [item["requirement"] for item in wanted]
+        done += [item.requirement for item in wanted]
     if libraries:
         with writing.locked(say, arguments.shared) as root:
             writing.update_record(root, added=libraries)
         done += libraries
-    report = examine_with_progress(prove=not arguments.dry_run, cuda=arguments.cuda)
+    report = examine_with_progress(prove=not arguments.dry_run, wishes=Wishes(cuda=arguments.cuda))
     if not done:
         say(
             "Nothing needs fetching."
-            if report["sound"]
+            if report.sound
             else "Nothing in cujitfix's store would help here. The remedy is below."
         )
     status = show_verdict(report, fetched=bool(done))

@@ -35,7 +35,7 @@ def _folders() -> list[Path]:
     return [Path(sysconfig.get_path("purelib")), *([Path(site.getusersitepackages())] if site.ENABLE_USER_SITE else [])]
 
 
-def _lent_from() -> Path | None:
+def _borrowed_from() -> Path | None:
     """The folder that holds cujitfix, if this environment lacks a cujitfix of its own."""
     for_now = {os.path.abspath(entry) for entry in ("", *os.environ.get("PYTHONPATH", "").split(os.pathsep))}
     lasting = [entry for entry in sys.path if os.path.abspath(entry) not in for_now or Path(entry) in _folders()]
@@ -47,9 +47,9 @@ def _is_in_a_cache(place: Path) -> bool:
     return any((folder / "CACHEDIR.TAG").exists() and not (folder / "pyvenv.cfg").exists() for folder in place.parents)
 
 
-def _contents(lent_from: Path | None) -> dict[str, str]:
+def _contents(borrowed_from: Path | None) -> dict[str, str]:
     """By name, in the order of writing: the one that Python looks for comes last."""
-    code = (_LEND.format(place=str(lent_from)) if lent_from else "") + _IMPORT
+    code = (_LEND.format(place=str(borrowed_from)) if borrowed_from else "") + _IMPORT
     if not _HAS_START_FILES:
         return {_PTH: _HEADER.format("this file") + f"import sys; exec({code!a}, {{}})\n"}
     return {
@@ -65,8 +65,8 @@ def _remove(folder: Path, keep: tuple[str, ...] = ()) -> None:
 
 
 def _install() -> int:
-    lent_from, reasons = _lent_from(), []
-    contents = _contents(lent_from)
+    borrowed_from, reasons = _borrowed_from(), []
+    contents = _contents(borrowed_from)
     for folder in _folders():
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -78,9 +78,9 @@ def _install() -> int:
             reasons.append(f"{folder}: {error.strerror}")
             continue
         say(f"The hook is installed: {folder / name}")
-        if lent_from:
-            say(f"This environment lacks cujitfix, so the hook borrows it from {lent_from}.")
-        if lent_from and _is_in_a_cache(lent_from):
+        if borrowed_from:
+            say(f"This environment lacks cujitfix, so the hook borrows it from {borrowed_from}.")
+        if borrowed_from and _is_in_a_cache(borrowed_from):
             say(
                 "Warning: that is in a cache, such as uvx uses. Once the cache is cleaned, the hook does nothing."
                 " To make it last, install cujitfix with `uv tool` or pipx, and then install the hook again.",

@@ -9,11 +9,13 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TextIO
 
-from cujitfix.doctor.layout import GOOD
-from cujitfix.doctor.redaction import each_text, printable, redact
+from cujitfix.doctor.as_json import each_text
+from cujitfix.doctor.contents import GOOD
+from cujitfix.doctor.report import Report
 from cujitfix.doctor.spelling import Spelling
-from cujitfix.doctor.text import HEADING, Page
+from cujitfix.doctor.terminal import HEADING, Page
 from cujitfix.findings import ERROR, NOTE, WARNING, Finding
+from cujitfix.system.redaction import redact, safe_to_paste
 
 SCHEMA = 1
 GREEN, BOLD = "32", "1"
@@ -39,15 +41,12 @@ def can_ask() -> bool:
     return bool(sys.stdin and sys.stdin.isatty()) and not in_notebook()
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, Finding):
-        return value._asdict()
-    return list(map(_plain, value)) if isinstance(value, list) else value
-
-
 def print_json(fields: dict[str, Any]) -> None:
-    fields = each_text(fields, lambda text: redact(_spelling.apply(text)))
-    print(json.dumps({"schema": SCHEMA, **{key: _plain(value) for key, value in fields.items()}}, indent=2))
+    print(
+        json.dumps(
+            {"schema": SCHEMA, **each_text(fields, lambda text: redact(_spelling.apply(text)))}, indent=2, default=str
+        )
+    )
 
 
 def _has_colour(file: TextIO) -> bool:
@@ -62,22 +61,22 @@ def _coloured(text: str, colour: str, file: TextIO) -> str:
 
 def say(text: str = "", colour: str = "", file: TextIO | None = None) -> None:
     file = file or sys.stdout
-    print(_coloured(printable(_spelling.apply(text)), colour, file), file=file, flush=True)
+    print(_coloured(safe_to_paste(_spelling.apply(text)), colour, file), file=file, flush=True)
 
 
 def _page(file: TextIO) -> Page:
     width = max(60, min(120, shutil.get_terminal_size().columns)) if file.isatty() else sys.maxsize
-    return Page(width, lambda text, tone: _coloured(text, COLOURS.get(tone, ""), file))
+    return Page(width, _spelling, lambda text, tone: _coloured(text, COLOURS.get(tone, ""), file))
 
 
 def say_findings(findings: Iterable[Finding], file: TextIO | None = None) -> None:
     file = file or sys.stdout
-    for line in _page(file).findings(each_text(list(findings), _spelling.apply)):
+    for line in _page(file).findings(findings):
         print(line, file=file, flush=True)
 
 
-def say_report(report: dict[str, Any], with_machine: bool) -> None:
-    print(*_page(sys.stdout).report(each_text(report, _spelling.apply), with_machine), sep="\n", flush=True)
+def say_report(report: Report, with_machine: bool) -> None:
+    print(*_page(sys.stdout).report(report, with_machine), sep="\n", flush=True)
 
 
 @contextlib.contextmanager
@@ -93,7 +92,9 @@ def progress_line() -> Iterator[Callable[[list[str]], None]]:
 
     def show(names: list[str]) -> None:
         doing = f"Testing {', '.join(names)}" if names else "Examining"
-        draw(printable(f"[{time.monotonic() - started:.0f} s] {doing}...")[: shutil.get_terminal_size().columns - 1])
+        draw(
+            safe_to_paste(f"[{time.monotonic() - started:.0f} s] {doing}...")[: shutil.get_terminal_size().columns - 1]
+        )
 
     try:
         yield show

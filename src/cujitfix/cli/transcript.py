@@ -34,8 +34,8 @@ class Transcript:
 
 
 def _explain(errors: bytes, log: str) -> None:
-    from cujitfix.diagnosis.explanation import for_cured_process, recognise, with_mathdx_reason
-    from cujitfix.diagnosis.logtext import decode
+    from cujitfix.logs.cleaning import decode
+    from cujitfix.logs.explanation import for_cured_process, recognise, with_mathdx_reason
 
     if HEADING.encode() in errors or b"\ncujitfix.errors." in errors:
         return  # the command has explained itself

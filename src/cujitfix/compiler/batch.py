@@ -2,17 +2,15 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cujitfix.compiler import arguments
 from cujitfix.compiler.code import Code
-from cujitfix.compiler.jobs import Job
+from cujitfix.compiler.open_pair import OpenPair
 from cujitfix.compiler.orders import Order
-from cujitfix.compiler.running import run_jobs
+from cujitfix.compiler.running import run_tasks
+from cujitfix.compiler.tasks import Task
 from cujitfix.errors import CujitError
-
-if TYPE_CHECKING:
-    from cujitfix.compiler.toolchain import Toolchain
 
 _PARAMETERS = ("source", *(Order.__init__.__kwdefaults__ or ()))
 
@@ -22,12 +20,12 @@ def _check_names(given: Mapping[str, Any]) -> None:
         raise arguments.refuse(f"compile has no argument {unknown[0]!r:.80}.", f"It takes {', '.join(_PARAMETERS)}.")
 
 
-def _order(toolchain: "Toolchain", job: object, shared: dict[str, Any]) -> Order:
+def _order(opened: OpenPair, job: object, shared: dict[str, Any]) -> Order:
     given = {**shared, **job} if isinstance(job, Mapping) else {**shared, "source": job}
     _check_names(given)
     if "source" not in given:
         raise arguments.refuse("The job has no source.", 'Give it as {"source": text}.')
-    return Order(toolchain, **given)
+    return Order(opened, **given)
 
 
 def _placed(error: CujitError, index: int) -> CujitError:
@@ -36,7 +34,7 @@ def _placed(error: CujitError, index: int) -> CujitError:
 
 
 def compile_many(
-    toolchain: "Toolchain", jobs: object, workers: object, return_exceptions: bool, shared: dict[str, Any]
+    opened: OpenPair, jobs: object, workers: object, return_exceptions: bool, shared: dict[str, Any]
 ) -> list[Code | CujitError]:
     if isinstance(jobs, str | bytes | os.PathLike | Mapping) or not isinstance(jobs, Iterable):
         raise arguments.refuse(f"jobs must be a list, not {type(jobs).__name__}.", "Pass [job] for a single one.")
@@ -46,17 +44,17 @@ def compile_many(
     # The first job would use up an iterator.
     shared = {name: tuple(value) if isinstance(value, Iterator) else value for name, value in shared.items()}
     orders: list[Order | CujitError] = []
-    distinct: dict[object, Job] = {}
+    distinct: dict[object, Task] = {}
     for index, job in enumerate(jobs):
         try:
-            order = _order(toolchain, job, shared)
-            order.jobs = [distinct.setdefault((each.call, each.key), each) for each in order.jobs]
+            order = _order(opened, job, shared)
+            order.tasks = [distinct.setdefault((each.call, each.key), each) for each in order.tasks]
             orders.append(order)
         except CujitError as error:
             orders.append(_placed(error, index))
             if not return_exceptions:
                 raise
-    run_jobs(toolchain, list(distinct.values()), workers)
+    run_tasks(opened, list(distinct.values()), workers)
     results: list[Code | CujitError] = []
     for index, outcome in enumerate(orders):
         try:

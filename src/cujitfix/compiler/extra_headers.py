@@ -3,13 +3,13 @@
 import os
 import re
 
+from cujitfix.compiler.cache.manifest import Unkeyable
+from cujitfix.compiler.cache.options import effects_of
 from cujitfix.compiler.calls import CompileCall, NvvmCall
 from cujitfix.compiler.forks import library_calls
-from cujitfix.compiler.manifest import Unkeyable
 from cujitfix.compiler.native import Nvrtc
-from cujitfix.compiler.options import effects_of
 from cujitfix.releases import Version
-from cujitfix.system.folders import exposed_part, home, make_private
+from cujitfix.system.folders import exposed_part, make_private, own_folder
 
 STANDARD_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "standard_headers")
 _BUNDLE_FORMAT = 1
@@ -35,7 +35,7 @@ def surely_needs_standard(call: CompileCall | NvvmCall) -> bool:
     """Whether the source begins by including a standard header that it has not been given."""
     if not isinstance(call, CompileCall) or not any(_is_standard(n.decode()) for n in _ANGLED.findall(call.source)):
         return False
-    from cujitfix.compiler.precompiled import preamble_of
+    from cujitfix.compiler.workers.precompiled import preamble_of
 
     try:
         folders = ["", os.path.dirname(call.name), *effects_of(call.flags).folders]
@@ -54,7 +54,7 @@ def bundled_folders(compiler: Nvrtc, version: Version, found: list[str], unpack:
     needed = ("cuda_fp16.h", "crt/host_defines.h", "cuda/std")
     if all(any(os.path.exists(os.path.join(folder, name)) for folder in found) for name in needed):
         return []
-    if not (base := home("cache")):
+    if not (base := own_folder("cache")):
         return []
     folder = os.path.join(base, "headers", f"v{_BUNDLE_FORMAT}", str(version))
     try:

@@ -1,9 +1,8 @@
 """Loads a Code onto the GPU through cuda-bindings. This is the one place that calls cuInit in the caller's process."""
 
-from typing import Any
+from typing import Any, Protocol
 
 from cujitfix.compiler import arguments
-from cujitfix.compiler.code import Code
 from cujitfix.errors import CujitError
 from cujitfix.findings import Finding
 from cujitfix.releases import Arch, Version
@@ -18,6 +17,23 @@ _REFUSALS = {
     803: ("driver-mismatch", "libcuda does not belong to the running kernel module.", "Run `cujitfix doctor`."),
     804: ("driver-mismatch", "This GPU cannot use a forward-compatible libcuda.", "Run `cujitfix doctor`."),
 }
+
+
+class Loadable(Protocol):
+    """What loading reads of a Code."""
+
+    @property
+    def data(self) -> bytes: ...
+    @property
+    def kind(self) -> str: ...
+    @property
+    def arch(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def lowered_names(self) -> dict[str, str]: ...
+    @property
+    def producer(self) -> Version: ...
 
 
 class LoadError(CujitError):
@@ -60,7 +76,7 @@ def _gpu_arch(driver: Any) -> Arch:
     return Arch(major * 10 + minor)
 
 
-def _load_error(driver: Any, code: Code, status: Any, log: str) -> LoadError:
+def _load_error(driver: Any, code: Loadable, status: Any, log: str) -> LoadError:
     if int(status) == _NO_BINARY_FOR_GPU:
         gpu = str(_gpu_arch(driver))
         summary = f"{code.name} was built for {code.arch}, which this GPU ({gpu}) cannot run."
@@ -76,7 +92,7 @@ def _load_error(driver: Any, code: Code, status: Any, log: str) -> LoadError:
 class Module:
     """Code that is loaded in one CUDA context. It stays loaded until `unload`, so its kernels outlive this object."""
 
-    def __init__(self, code: Code) -> None:
+    def __init__(self, code: Loadable) -> None:
         if code.kind == "ltoir":
             raise arguments.refuse(f"{code.name} is LTO-IR, which the driver cannot load.", "Link it first.")
         driver = _started_driver()

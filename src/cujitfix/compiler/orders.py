@@ -1,17 +1,15 @@
-"""Turns the arguments of `compile` into jobs, and the jobs' results into a Code or an error."""
+"""Turns the arguments of `compile` into tasks, and the tasks' results into a Code or an error."""
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cujitfix.compiler import arguments
 from cujitfix.compiler.calls import CompileCall
 from cujitfix.compiler.code import DEFAULT_NAME, LANGUAGES, OUTPUTS, Code, Source
-from cujitfix.compiler.jobs import CudaJob, Job
+from cujitfix.compiler.open_pair import OpenPair
+from cujitfix.compiler.tasks import CudaTask, Task
 from cujitfix.releases import Arch
-
-if TYPE_CHECKING:
-    from cujitfix.compiler.toolchain import Toolchain
 
 
 def _cuda_flags(target: Arch, output: str, given: tuple[str, ...], folders: tuple[str, ...]) -> tuple[str, ...]:
@@ -24,11 +22,11 @@ def _cuda_flags(target: Arch, output: str, given: tuple[str, ...], folders: tupl
 
 
 class Order:
-    """What one call of `compile` asks for. It takes a job for each architecture."""
+    """What one call of `compile` asks for. It takes a task for each architecture."""
 
     def __init__(
         self,
-        toolchain: "Toolchain",
+        opened: OpenPair,
         source: Source,
         *,
         output: str = "cubin",
@@ -41,7 +39,7 @@ class Order:
         cache: bool = True,
         language: str = "c++",
     ) -> None:
-        self._toolchain, self._cache = toolchain, cache
+        self._opened, self._cache = opened, cache
         self._output = arguments.choice(output, "output", OUTPUTS)
         self._name = arguments.word(name, "name")
         folders = arguments.words(include_dirs, "include_dirs")
@@ -54,16 +52,16 @@ class Order:
         header_texts = arguments.header_texts(headers)
         self._expressions = tuple(dict.fromkeys(arguments.words(name_expressions, "name_expressions")))
         targets, given = arguments.split_archs(arch, arguments.words(options, "options"), output == "fatbin")
-        targets = targets or [toolchain._default_arch()]
+        targets = targets or [opened.default_arch()]
         each_output = "cubin" if output == "fatbin" else output
-        self.jobs: list[Job] = []
+        self.tasks: list[Task] = []
         if arguments.choice(language, "language", LANGUAGES) == "nvvm":
-            from cujitfix.compiler.nvvm import nvvm_job
+            from cujitfix.compiler.nvvm import nvvm_task
 
             if header_texts or self._expressions:
                 raise arguments.refuse("NVVM IR has no headers and no name expressions.", "Leave them out.")
             for target in targets:
-                self.jobs.append(nvvm_job(toolchain, content, self._name, target, each_output, given, cache))
+                self.tasks.append(nvvm_task(opened, content, self._name, target, each_output, given, cache))
             return
         text = arguments.source_text(content, self._name)
         includes = b"include" in text or any(b"include" in header for _, header in header_texts)
@@ -71,31 +69,31 @@ class Order:
         for target in targets:
             flags = _cuda_flags(target, each_output, given, folders)
             call = CompileCall(text, self._name, header_texts, flags, self._expressions, each_output)
-            self.jobs.append(CudaJob(toolchain, call, target, cache, includes))
+            self.tasks.append(CudaTask(opened, call, target, cache, includes))
 
-    def _code_of(self, job: Job) -> Code:
-        toolchain, result = self._toolchain, job.result
+    def _code_of(self, task: Task) -> Code:
+        opened, result = self._opened, task.result
         assert result
-        if not isinstance(job, CudaJob):
+        if not isinstance(task, CudaTask):
             from cujitfix.compiler.nvvm import nvvm_code
 
-            return nvvm_code(toolchain, job, "cubin" if self._output == "fatbin" else self._output, self._cache)
+            return nvvm_code(opened, task, "cubin" if self._output == "fatbin" else self._output, self._cache)
         if result.status or not result.data:
-            from cujitfix.compiler.failures import compile_error
+            from cujitfix.compiler.compile_errors import compile_error
 
-            asked = job.asked
-            raise compile_error(toolchain.pin, toolchain.surveyed, result, job.target, asked.output, asked.flags)
+            asked = task.asked
+            raise compile_error(opened.pair, opened.surveyed, result, task.target, asked.output, asked.flags)
         lowered = dict(zip(self._expressions, result.lowered_names, strict=True))
-        version = toolchain.nvrtc.version
-        return Code(result.data, job.asked.output, str(job.target), result.log, lowered, self._name, version)
+        version = opened.nvrtc.version
+        return Code(result.data, task.asked.output, str(task.target), result.log, lowered, self._name, version)
 
     def code(self) -> Code:
-        """Once the jobs have run. Raises CompileError."""
-        codes = [self._code_of(job) for job in self.jobs]
+        """Once the tasks have run. Raises CompileError."""
+        codes = [self._code_of(task) for task in self.tasks]
         if self._output != "fatbin":
-            return self._toolchain._hand_out(codes[0])
-        from cujitfix.compiler.fatbin import pack
+            return self._opened.hand_out(codes[0])
+        from cujitfix.compiler.link.fatbin import pack
 
-        data = pack((job.target, code.data) for job, code in zip(self.jobs, codes, strict=True))
+        data = pack((task.target, code.data) for task, code in zip(self.tasks, codes, strict=True))
         arch, log = ",".join(code.arch for code in codes), "".join(dict.fromkeys(code.log for code in codes))
-        return self._toolchain._hand_out(codes[0]._replace(data=data, kind="fatbin", arch=arch, log=log))
+        return self._opened.hand_out(codes[0]._replace(data=data, kind="fatbin", arch=arch, log=log))

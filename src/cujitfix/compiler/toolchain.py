@@ -4,8 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, overload
 
-from cujitfix.activation import loader
-from cujitfix.compiler import arguments
+from cujitfix.compiler import locating
 from cujitfix.compiler.code import (
     DEFAULT_NAME,
     BatchJob,
@@ -15,39 +14,23 @@ from cujitfix.compiler.code import (
     LinkOutput,
     Output,
     Source,
-    note_produced,
 )
-from cujitfix.compiler.native import NvJitLink, Nvrtc
+from cujitfix.compiler.open_pair import OpenPair
 from cujitfix.compiler.orders import Order
-from cujitfix.compiler.parts import WithParts
-from cujitfix.compiler.running import run_jobs
+from cujitfix.compiler.running import run_tasks
 from cujitfix.errors import CujitError
-from cujitfix.inventory import with_gpus
 from cujitfix.inventory.model import Copy
-from cujitfix.releases import Arch
-from cujitfix.resolver import faults
-from cujitfix.resolver.plan import CHOSEN, Pin
-from cujitfix.resolver.survey import Survey
-
-_FIRST_WITH_BUNDLED_HEADERS = (13, 3)
+from cujitfix.resolver.plan import CHOSEN
 
 
-class Toolchain(WithParts):
+class Toolchain:
     """Get one from `ensure_toolchain`. `nvrtc` and `nvjitlink` each have a `version`, a `path` and an `origin`."""
 
-    def __init__(self, pin: Pin, surveyed: Survey) -> None:
-        assert pin.nvrtc and pin.builtins
-        self.pin, self.surveyed = pin, surveyed
-        self.nvrtc: Copy = pin.nvrtc
-        self.nvjitlink: Copy | None = pin.nvjitlink
-        self.driver = surveyed.inventory.driver
-        loader.open_copy(pin.builtins)  # NVRTC asks for it by bare name, and may not look beside itself
-        self._compiler = Nvrtc(loader.open_copy(pin.nvrtc), pin.nvrtc.version)
-        self._linker = pin.nvjitlink and NvJitLink(loader.open_copy(pin.nvjitlink), pin.nvjitlink.version)
-        self._builds = (pin.nvrtc, pin.builtins)
-        self._cuda_folders: list[str] | None = None
-        self._paths: dict[str, str] = {}
-        self._arch: Arch | None = None
+    def __init__(self, opened: OpenPair) -> None:
+        self._pair = opened
+        self.nvrtc: Copy = opened.nvrtc
+        self.nvjitlink: Copy | None = opened.nvjitlink
+        self.driver = opened.driver
 
     def __repr__(self) -> str:
         return f"<Toolchain: {self.nvrtc.title}, {self.nvjitlink.title if self.nvjitlink else 'no nvJitLink'}>"
@@ -60,49 +43,24 @@ class Toolchain(WithParts):
     def reasons(self) -> list[tuple[Copy, str]]:
         """Why each copy that was considered won or lost."""
         return sorted(
-            self.pin.reasons.items(), key=lambda item: (not item[1].startswith(CHOSEN), item[0].kind != "nvrtc")
+            self._pair.pair.reasons.items(), key=lambda item: (not item[1].startswith(CHOSEN), item[0].kind != "nvrtc")
         )
 
-    def _located(self, part: str) -> str:
-        """`locate` searches the disk afresh, which is too slow for every compile."""
-        if not os.path.exists(self._paths.get(part, "")):
-            self._paths[part] = self.locate(part)
-        return self._paths[part]
+    @property
+    def include_dirs(self) -> list[str]:
+        """The folders of CUDA's own headers for this release, as far as they are on the disk."""
+        return locating.include_dirs(self._pair.surveyed, self.nvrtc)
 
-    def _for_arch(self, arch: Arch) -> "Toolchain":
-        """The same libraries, with `arch` in place of the first GPU's."""
-        import copy
+    def locate(self, part: str) -> str:
+        """The path of a part that fits this toolchain, such as "ptxas" or "libdevice". For headers, their folder.
 
-        other = copy.copy(self)
-        other._arch = arch
-        return other
+        Raises ToolchainError, with the command that gets it.
+        """
+        return locating.locate(self._pair.surveyed, self.nvrtc, part)
 
-    def _default_arch(self) -> Arch:
-        if self._arch:
-            return self._arch
-        if self.surveyed.settings.arch:
-            return arguments.arch(self.surveyed.settings.arch)
-        if gpus := with_gpus(self.surveyed.inventory._replace(gpus=None), exact=True).gpus:
-            return Arch(gpus[0].arch)
-        raise arguments.refuse("No GPU is visible, so the architecture is not known.", 'Pass arch, as in arch="sm_89".')
-
-    def _headers(self, last_resort: bool = False) -> list[str]:
-        """The folders of CUDA's own headers for this NVRTC's release. `last_resort` searches again."""
-        if self._cuda_folders is None or last_resort:
-            folders = self.include_dirs
-            if self.nvrtc.version >= _FIRST_WITH_BUNDLED_HEADERS:
-                from cujitfix.compiler.extra_headers import bundled_folders
-
-                folders = folders + bundled_folders(self._compiler, self.nvrtc.version, folders, unpack=last_resort)
-            self._cuda_folders = folders
-        return self._cuda_folders
-
-    def _hand_out(self, code: Code) -> Code:
-        note_produced(code.data)
-        if code.kind == "ptx" and self.driver and code.producer.release > self.driver.version:
-            writer = self.nvjitlink if self.nvjitlink and code.producer != self.nvrtc.version else self.nvrtc
-            arguments.warn(str(faults.ptx_too_new(writer, self.driver)))
-        return code
+    def cuda_home(self) -> str:
+        """A complete toolkit of this release, made of links. Raises ToolchainError, with the command that gets one."""
+        return locating.complete_toolkit(self._pair.surveyed, self.nvrtc)
 
     def compile(
         self,
@@ -125,7 +83,7 @@ class Toolchain(WithParts):
         `name_expressions`, such as "scale<float>", gets an entry in `lowered_names`.
         """
         order = Order(
-            self,
+            self._pair,
             source,
             output=output,
             arch=arch,
@@ -137,7 +95,7 @@ class Toolchain(WithParts):
             cache=cache,
             language=language,
         )
-        run_jobs(self, order.jobs)
+        run_tasks(self._pair, order.tasks)
         return order.code()
 
     @overload
@@ -164,7 +122,7 @@ class Toolchain(WithParts):
         """
         from cujitfix.compiler.batch import compile_many
 
-        return compile_many(self, jobs, workers, return_exceptions, shared)
+        return compile_many(self._pair, jobs, workers, return_exceptions, shared)
 
     def link(
         self,
@@ -180,6 +138,6 @@ class Toolchain(WithParts):
         An input is a Code, or the bytes or path of LTO-IR, PTX, a cubin, a fatbin, an object file or an archive.
         `arch` is taken from the inputs unless given.
         """
-        from cujitfix.compiler.linking import link
+        from cujitfix.compiler.link.linking import link
 
-        return self._hand_out(link(self, inputs, arch, options, cache, output))
+        return self._pair.hand_out(link(self._pair, inputs, arch, options, cache, output))

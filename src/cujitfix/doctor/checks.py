@@ -6,17 +6,17 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 
-from cujitfix.catalog.consumers import CONSUMERS
+from cujitfix.catalog.packages import rows_for
 from cujitfix.catalog.parts import CRT, NVCC, NVVM, RUNTIME
 from cujitfix.findings import ERROR, NOTE, WARNING, Finding
 from cujitfix.inventory.consumers import builds_of
 from cujitfix.inventory.model import Inventory
-from cujitfix.repair import advice
-from cujitfix.resolver import bare, faults
-from cujitfix.resolver.plan import Home, Variable
+from cujitfix.remedies import COMPILER, ByHand, InstallSystemPackage, Remedy
+from cujitfix.resolver import faults, unaided
+from cujitfix.resolver.plan import LinkedToolkit, Variable
 from cujitfix.resolver.rules import belongs_to, linker_fits
+from cujitfix.resolver.supply.toolkits import Fit
 from cujitfix.resolver.survey import Survey
-from cujitfix.resolver.toolkits import Fit
 from cujitfix.system import host
 from cujitfix.system.common import read_text
 
@@ -26,8 +26,8 @@ def cures(surveyed: Survey) -> Iterator[Finding]:
     yield from map(faults.bridged, surveyed.plan.bridges)
     for outcome in surveyed.plan.outcomes:
         consumer = outcome.consumer
-        served = not outcome.faults and (outcome.nvrtc or not consumer.compiles) and consumer.name not in bridged
-        if served and (fault := bare.fault_of(consumer, *bare.pair_of(surveyed.inventory, outcome))):
+        served = not outcome.faults and (outcome.nvrtc or not consumer.pair.compiles) and consumer.name not in bridged
+        if served and (fault := unaided.fault_of(consumer, *unaided.pair_of(surveyed.inventory, outcome))):
             yield faults.cured(consumer, *fault)
 
 
@@ -41,7 +41,7 @@ def unused_parts(surveyed: Survey) -> Iterator[Finding]:
             f"The CUDA headers here are {runtimes[0].version}'s, so compile() does not use them with {nvrtc.title}."
         )
         yield Finding("header-mismatch", summary, "", {"headers": str(runtimes[0].version)}, severity=NOTE)
-    nvvm, linker = bare.through_pathfinder(inventory, NVVM), default.nvjitlink
+    nvvm, linker = unaided.through_pathfinder(inventory, NVVM), default.nvjitlink
     if NVVM not in needed and nvvm and linker and not nvvm.defect and not linker_fits(linker, nvvm.version):
         summary = f"{nvvm.title} is newer than {linker.title}, but no installed package uses it."
         yield Finding("linker-older-than-code", summary, "", {"library": NVVM}, severity=NOTE)
@@ -61,42 +61,47 @@ def host_compiler(surveyed: Survey) -> Iterator[Finding]:
         consumer, need = supply.consumer, supply.need
         if NVCC not in need.parts or supply.lacking:
             continue
-        homes = [
-            action.value for action in supply.actions if isinstance(action, Variable) and isinstance(action.value, Home)
+        toolkits = [
+            action.value
+            for action in supply.actions
+            if isinstance(action, Variable) and isinstance(action.value, LinkedToolkit)
         ]
         fit = Fit(surveyed.inventory, surveyed.plan, consumer, need)
         crt = (
-            next((copy for home in homes for copy in home.copies if copy.kind == CRT), None)
+            next((copy for toolkit in toolkits for copy in toolkit.copies if copy.kind == CRT), None)
             or fit.found(surveyed.inventory, CRT)[0]
         )
         limit = crt and re.search(r"#if __GNUC__ > (\d+)", read_text(crt.folder, "crt", "host_config.h"))
         program = os.environ.get("NVCC_CCBIN") or os.environ.get("CC") or "g++"
-        facts = {"consumer": consumer.name}
+        remedy: Remedy
         if not shutil.which(program) and not os.path.isdir(program):
-            what, fix = f"runs nvcc, which needs a C++ compiler, and there is no {program}", "Install g++."
-            facts["missing"] = "compiler"
+            what = f"runs nvcc, which needs a C++ compiler, and there is no {program}"
+            missing, remedy = COMPILER, InstallSystemPackage(COMPILER)
         elif limit and "clang" not in program and (major := _gcc_major(program) or 0) > int(limit[1]):
             what = f"runs an nvcc that supports gcc up to {limit[1]}, and {program} is {major}"
-            fix = f"Install g++-{limit[1]}, and set NVCC_CCBIN and CC to it."
-            facts["missing"] = "too-new"
+            missing, remedy = "too-new", ByHand(f"Install g++-{limit[1]}, and set NVCC_CCBIN and CC to it.")
         else:
             continue
-        finding = faults.unmet(surveyed.inventory, consumer, need, "host-compiler", what, fix)
-        yield finding._replace(facts=finding.facts | facts)
+        yield faults.unmet(surveyed.inventory, consumer, need, "host-compiler", what, remedy).with_facts(
+            missing=missing
+        )
 
 
 def duplicate_packages(surveyed: Survey) -> Iterator[Finding]:
-    for row in (row for row in CONSUMERS if row.one_build):
+    for row in (row for row in rows_for() if row.one_build):
         builds = list(builds_of(row, surveyed.inventory.distributions))
         names = sorted({build.name for build in builds})
         if len(names) < 2:
             continue
-        keep = next((name for name in names if f"cuda{surveyed.plan.toolchain.major}" in name), names[-1])
         mixed = builds[0].site == builds[1].site
         effect = "they overwrite each other's files" if mixed else f"{builds[0].name} hides the others"
-        summary = f"Several builds of {row.name} are installed, and {effect}: {', '.join(names)}."
-        fix = advice.reinstall_one(names, keep)
-        yield Finding("duplicate-packages", summary, fix, {"packages": names}, severity=ERROR if mixed else WARNING)
+        yield Finding(
+            "duplicate-packages",
+            f"Several builds of {row.name} are installed, and {effect}: {', '.join(names)}.",
+            "Remove them all, then install the one for your CUDA major.",
+            {"packages": names},
+            severity=ERROR if mixed else WARNING,
+        )
 
 
 def driver_notes(inventory: Inventory) -> Iterator[Finding]:

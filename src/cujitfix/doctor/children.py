@@ -2,8 +2,8 @@
 
 import collections
 import contextlib
-import json
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -12,8 +12,13 @@ import time
 from typing import Any
 
 MARK = "@cujitfix "
-_KEPT_LINES, _LONGEST_LINE = 2000, 1 << 22
+_KEPT_LINES, _LONGEST_LINE = 2000, 1 << 26
 _LAST_WORDS_SECONDS = 1  # a grandchild may hold the pipe open for ever
+
+
+def tell(**message: object) -> None:
+    """The child's side. Pickles are safe here: both ends are this program."""
+    print(f"\n{MARK}{pickle.dumps(message).hex()}", flush=True)
 
 
 class Child:
@@ -41,8 +46,8 @@ class Child:
         with self._process.stdout as output:
             while line := output.readline(_LONGEST_LINE):
                 if line.startswith(MARK.encode()):
-                    with contextlib.suppress(ValueError):  # cut short by a crash
-                        self.messages.append(json.loads(line[len(MARK) :]))
+                    with contextlib.suppress(ValueError, EOFError, pickle.UnpicklingError):  # cut short by a crash
+                        self.messages.append(pickle.loads(bytes.fromhex(line[len(MARK) :].decode())))
                     self._news.set()
                 elif line.strip():
                     self._lines.append(line[:4000].rstrip())

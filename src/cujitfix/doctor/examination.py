@@ -5,21 +5,25 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from importlib.machinery import PathFinder
-from typing import Any
 
-from cujitfix.diagnosis.explanation import explain
 from cujitfix.doctor import DEFAULT_SECONDS, FAILS, OWN_STEPS, verdict
+from cujitfix.doctor.child_python import python_command
 from cujitfix.doctor.children import Child
 from cujitfix.doctor.failures import may_be_cured
-from cujitfix.doctor.lending import python_command
-from cujitfix.doctor.outcomes import judge
+from cujitfix.doctor.judging import judge
 from cujitfix.doctor.prescriptions import prescribe
-from cujitfix.doctor.trials import Trial, Trials, is_busy, trials_of
+from cujitfix.doctor.report import Look, Report
+from cujitfix.doctor.trials import Trial, Trials, trials_of
 from cujitfix.findings import ERROR, NOTE, WARNING, Finding, distinct
+from cujitfix.logs.explanation import explain
+from cujitfix.remedies import UnsetVariable
+from cujitfix.repair.wants import Wishes
 from cujitfix.settings import read_settings
 
 _TICK_SECONDS = 0.02
+_NO_WISHES = Wishes()
 _ONLY_LOOKED = "this was only a look"
 
 
@@ -32,23 +36,24 @@ def _crash(probe: Child, step: str) -> list[Finding]:
 
 
 def _run_children(
-    options: dict[str, Any], seconds: float, progress: Callable[[list[str]], None]
+    prove: bool, wishes: Wishes, seconds: float, progress: Callable[[list[str]], None]
 ) -> tuple[Child, list[Trial]]:
     """The jobs start as soon as the probe has looked, and run beside its own kernel."""
     news, environment = threading.Event(), dict(os.environ)
-    command = python_command(f"import _cujitfix_command, cujitfix.doctor.probe as probe; probe.main({options!a})")
+    command = python_command(
+        f"import _cujitfix_command; from cujitfix.doctor.probe import Wishes, main; main({prove}, {wishes!a})"
+    )
     probe, trials, retried = Child(command, environment, seconds, news), None, False
     try:
         while True:
             news.clear()
-            ended = probe.has_ended()
-            if trials is None and options["prove"] and (report := probe.last("report")):
-                no_gpu = probe.last("no_gpu")
-                trials = Trials(report, not no_gpu, functools.partial(may_be_cured, no_gpu=no_gpu), seconds, news)
+            ended, look = probe.has_ended(), probe.last("look")
+            if trials is None and prove and look:
+                trials = Trials(look, functools.partial(may_be_cured, no_gpu=look.no_gpu), seconds, news)
             unfinished = trials.advance(gpu_is_free=ended) if trials else []
             if ended and not unfinished:
-                if retried or not is_busy(str(probe.last("findings"))):
-                    return probe, trials.all if trials else trials_of(probe.last("report", {}))
+                if retried or not probe.last("busy"):
+                    return probe, trials.all if trials else trials_of(look) if look else []
                 probe, retried = Child(command, environment, seconds, news), True  # the jobs had the GPU
             progress(unfinished)
             news.wait(_TICK_SECONDS)
@@ -58,9 +63,9 @@ def _run_children(
             trials.close()
 
 
-def _own_results(probe: Child, report: dict[str, Any]) -> tuple[dict[str, str], list[Finding]]:
+def _own_results(probe: Child) -> tuple[dict[str, str], list[Finding]]:
     steps = [message for message in probe.messages if "done" in message]
-    findings = [Finding(**fields) for source in (report, *steps) for fields in source.get("findings", ())]
+    findings = [finding for step in steps for finding in step["findings"]]
     checks = dict.fromkeys(OWN_STEPS, "skipped") | {step["done"]: step["result"] for step in steps}
     if not probe.last("finished"):
         step = probe.last("begin", "start")
@@ -68,51 +73,45 @@ def _own_results(probe: Child, report: dict[str, Any]) -> tuple[dict[str, str], 
         checks[step] = "crashed"
     if read_settings().disable:
         summary = "CUJITFIX_DISABLE is set, so importing cujitfix cures nothing. This report shows what it would do."
-        facts = {"variable": "CUJITFIX_DISABLE"}
-        findings.append(Finding("disabled", summary, "Unset CUJITFIX_DISABLE.", facts, severity=NOTE))
+        finding = Finding("disabled", summary, facts={"variable": "CUJITFIX_DISABLE"}, severity=NOTE)
+        findings.append(finding.with_remedies(UnsetVariable("CUJITFIX_DISABLE")))
     return checks, findings
 
 
-def conclude(report: dict[str, Any], findings: list[Finding], active: bool = False) -> dict[str, Any]:
+def conclude(report: Report, findings: list[Finding], active: bool = False) -> Report:
     """The report with these findings, and their verdict. `active` is whether cujitfix is on without the hook."""
     findings = sorted(distinct(findings), key=lambda finding: (ERROR, WARNING, NOTE).index(finding.severity))
     is_on = (active or "cujitfix_hook" in sys.modules) and not read_settings().disable
     is_installed = PathFinder.find_spec("cujitfix_hook") is not None
-    switch_on = "" if is_on else "cujitfix hook install" if is_installed else "cujitfix run -- python program.py"
-    return {
-        **report,
-        "sound": all(finding.severity != ERROR for finding in findings),
-        "verdict": verdict.sentence(report["packages"], findings, report["not_run"] or "", is_on),
-        "next": verdict.next_steps(report["packages"], findings, switch_on),
-        "findings": findings,
-    }
+    report = replace(report, findings=tuple(findings))
+    return replace(
+        report, verdict=verdict.sentence(report, is_on), steps=tuple(verdict.next_steps(report, is_on, is_installed))
+    )
 
 
 def examine(
     prove: bool = True,
-    wishes: dict[str, Any] | None = None,
-    cuda: str | None = None,
+    wishes: Wishes = _NO_WISHES,
     seconds: float = DEFAULT_SECONDS,
     progress: Callable[[list[str]], None] = lambda unfinished: None,
-) -> dict[str, Any]:
-    """The report, whose "findings" are Finding objects. Without `prove` it only looks.
+) -> Report:
+    """Without `prove` it only looks. `seconds` is each child's limit.
 
-    `wishes` are what `fix` was asked to add, `cuda` stands for CUJITFIX_CUDA, and `seconds` is each child's limit.
     `progress` is called often, with the names of the packages that are being tested.
     """
-    probe, trials = _run_children({"prove": prove, "wishes": wishes or {}, "cuda": cuda}, seconds, progress)
-    report: dict[str, Any] = probe.last("report", {})
-    checks, findings = _own_results(probe, report)
-    not_run = probe.last("no_gpu", "") if prove else _ONLY_LOOKED
+    probe, trials = _run_children(prove, wishes, seconds, progress)
+    look: Look | None = probe.last("look")
+    checks, findings = _own_results(probe)
+    findings = [*(look.findings if look else ()), *findings]
+    not_run = probe.last("no_gpu", look.no_gpu if look else "") if prove else _ONLY_LOOKED
     packages, known = [], list(findings)
     for trial in trials:
-        package, news = judge(trial, report["gpus"], known, not_run)
+        assert look
+        package, news = judge(trial, look, known, not_run)
         packages.append(package)
         findings += news
-        if trial.attempts and (package["reached"] or package["outcome"] == FAILS):
-            checks[f"import {trial.name}"] = "ok" if package["reached"] else "failed"
-    findings = [prescribe(finding, report) for finding in distinct(findings)] if report else findings
-    for package in packages:
-        causes = (item for item in findings if item.summary.partition("\n")[0] == package["detail"])
-        package["command"] = next((cause.facts.get("command") for cause in causes), None)
-    return conclude({**report, "checks": checks, "packages": packages, "not_run": not_run or None}, findings)
+        if trial.attempts and (package.reached or package.outcome == FAILS):
+            checks[f"import {trial.name}"] = "ok" if package.reached else "failed"
+    return conclude(
+        Report(look, checks, tuple(packages), not_run), [prescribe(each, look) for each in distinct(findings)]
+    )

@@ -3,11 +3,11 @@
 import re
 from typing import Any, NamedTuple
 
-from cujitfix.diagnosis.causes import CURE
-from cujitfix.diagnosis.explanation import explain
 from cujitfix.doctor.children import Child
 from cujitfix.doctor.trials import IMPORT, REHEARSAL, RUN, Attempt, is_busy
 from cujitfix.findings import ERROR, WARNING, Finding
+from cujitfix.logs.explanation import after_activation, explain
+from cujitfix.remedies import DRIVER, ByHand, Examine, InstallSystemPackage
 
 BUSY = "the GPU is full, or in use by another program"
 NOT_STARTED = "its job could not be started, for want of memory or of a temporary folder"
@@ -63,8 +63,15 @@ def _explained(attempt: Attempt, child: Child) -> Finding | None:
     if best is None:
         return None
     # This is the doctor speaking, and the job has been tried under cujitfix.
-    fix = re.sub(r" ?`cujitfix doctor` [^.]*\.", "", best.fix.replace(CURE, "cujitfix does not cure this."))
-    return best._replace(fix=fix, severity=ERROR)
+    best = after_activation(best, ByHand("cujitfix does not cure this."))
+    return best.with_remedies(*(each for each in best.all_remedies if not isinstance(each, Examine)))._replace(
+        severity=ERROR
+    )
+
+
+def _is_about_the_driver(finding: Finding) -> bool:
+    lacks_one = any(isinstance(each, InstallSystemPackage) and each.what == DRIVER for each in finding.remedies)
+    return lacks_one or finding.code.startswith("driver-") or finding.code == "ptx-too-new"
 
 
 def _is_pythons(cause: dict[str, Any]) -> bool:
@@ -78,7 +85,7 @@ def _wants_a_gpu(attempt: Attempt, child: Child, finding: Finding | None) -> boo
         return False
     if _NO_DEVICE.search(attempt.text):
         return True
-    if finding and finding.certain and "driver" not in finding.summary:
+    if finding and finding.certain and not _is_about_the_driver(finding):
         return False  # packages grumble about the driver, and then fail for another reason
     text = f"{child.output}\n{attempt.text}"
     return bool(_NO_DEVICE.search(text) or _NO_WHOLE_DRIVER.search(text))
@@ -94,6 +101,10 @@ def _outside_cuda(name: str, stage: str, said: str) -> Finding:
     summary = f"{name} {how}, for a reason outside CUDA: {said}"
     fix = "Repair that package or what it depends on. cujitfix cannot test it until then."
     return Finding(code, summary, fix, {"outside_cuda": True}, severity=WARNING)
+
+
+def is_outside_cuda(finding: Finding) -> bool:
+    return finding.code in ("import-failed", "job-failed") and finding.severity == WARNING
 
 
 def _crash(name: str, stage: str, child: Child) -> Finding:
@@ -140,11 +151,11 @@ def read_attempt(attempt: Attempt, no_gpu: str) -> Result:
     blame = _blame(attempt, child, stage, cause, no_gpu)
     if isinstance(blame, str):
         return result._replace(untested=blame)
-    return result._replace(finding=blame._replace(facts={**blame.facts, "consumer": attempt.trial.name, "said": said}))
+    return result._replace(finding=blame.with_facts(consumer=attempt.trial.name, said=said))
 
 
 def may_be_cured(attempt: Attempt, no_gpu: str) -> bool:
-    """Whether a bare run's failure is worth a run under cujitfix, which doubles the wait."""
+    """Whether a failure without cujitfix is worth a run under cujitfix, which doubles the wait."""
     finding = read_attempt(attempt, no_gpu).finding
     hung = attempt.child is None or attempt.child.status is None
     return bool(finding and finding.severity == ERROR and not hung)

@@ -7,7 +7,7 @@ import sysconfig
 from collections.abc import Iterator
 
 from cujitfix.findings import Finding
-from cujitfix.repair.remedies import COMPILER, PYTHON_HEADERS
+from cujitfix.remedies import COMPILER, PYTHON_HEADERS, InstallSystemPackage, UnsetVariable
 
 
 def missing_tools(name: str) -> Iterator[Finding]:
@@ -18,11 +18,16 @@ def missing_tools(name: str) -> Iterator[Finding]:
         lack = f"CC is {chosen[:80]!r}, which is no program" if chosen else "neither gcc nor clang is on PATH"
         summary = f"{name} needs a C compiler when it runs, and {lack}."
         facts = {"consumer": name, **({"variable": "CC"} if chosen else {"missing": COMPILER})}
-        yield Finding("host-compiler", summary, "Correct or unset CC." if chosen else "Install gcc.", facts)
+        yield Finding(
+            "host-compiler",
+            summary,
+            facts=facts,
+            remedies=(UnsetVariable("CC") if chosen else InstallSystemPackage(COMPILER),),
+        )
     # Debian's default scheme names /usr/local, where its headers are not.
     include = sysconfig.get_path("include", "posix_prefix")
     searched = [folder for path in ("CPATH", "C_INCLUDE_PATH") for folder in os.environ.get(path, "").split(":")]
     if not any(os.path.exists(os.path.join(folder, "Python.h")) for folder in (include, *searched) if folder):
         summary = f"{name} needs Python's headers when it runs, and Python.h is not in {include}."
-        fix = "Install this Python's headers, or put a folder that holds them on CPATH."
-        yield Finding("host-compiler", summary, fix, {"consumer": name, "missing": PYTHON_HEADERS})
+        facts = {"consumer": name, "missing": PYTHON_HEADERS}
+        yield Finding("host-compiler", summary, facts=facts, remedies=(InstallSystemPackage(PYTHON_HEADERS),))

@@ -1,8 +1,8 @@
-"""The child's side of a package's job. It is run by its path, since a bare job must not import cujitfix."""
+"""The child's side of a package's job. It is run by its path, since a job without cujitfix must not import cujitfix."""
 
 import faulthandler
-import json
 import os
+import pickle
 import runpy
 import sys
 import traceback
@@ -29,7 +29,7 @@ def _causes(error: BaseException | None, script: str) -> list[dict[str, Any]]:
 
 def main(options: dict[str, Any]) -> None:
     def tell(**message: Any) -> None:
-        os.write(1, f"\n{options['mark']}{json.dumps(message)}\n".encode())
+        os.write(1, f"\n{options['mark']}{pickle.dumps(message).hex()}\n".encode())
 
     def expect(numbers: list[float]) -> None:
         if numbers != options["numbers"]:

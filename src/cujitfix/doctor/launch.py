@@ -6,8 +6,8 @@ It uses ctypes, not cuda-bindings: those are built for one CUDA major, and the d
 import ctypes
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 
-from cujitfix.diagnosis.explanation import recognise
 from cujitfix.findings import Finding
+from cujitfix.logs.explanation import recognise
 
 THREADS = 32
 KERNEL = """

@@ -9,7 +9,7 @@ from cujitfix.system import host
 
 # A command stands at the start of a line, in backquotes or brackets, or after a colon or another command.
 _COMMAND = re.compile(
-    r"(?m)(^ *|`|\$\(|: |&& |; )"
+    r"(?m)(^ *!?|`|\$\(|: |&& |; )"
     r"(cujitfix (?:doctor|fix|home|hook|run -- python|run|explain)|python -m pip|uv pip (?:un)?install"
     r"|(?:conda|mamba|micromamba) (?:install|remove))(?![\w-])"
 )

@@ -1,17 +1,17 @@
-"""Runs the packages' jobs side by side, bare and under cujitfix."""
+"""Runs the packages' jobs side by side, without cujitfix and under it."""
 
 import os
 import re
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from cujitfix.catalog import jobs
-from cujitfix.catalog.jobs import Job
-from cujitfix.compiler.capacity import workers_that_fit
+from cujitfix.catalog.rows import Job
+from cujitfix.compiler.workers.capacity import workers_that_fit
+from cujitfix.doctor.child_python import python_command
 from cujitfix.doctor.children import MARK, Child
-from cujitfix.doctor.lending import python_command
+from cujitfix.doctor.report import Installed, Look
 
 IMPORT, REHEARSAL, RUN = "import", "rehearsal", "run"
 ANY_ARCH = 80  # every supported release knows it
@@ -19,6 +19,18 @@ _RUNNER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "job_runner.p
 _BYTES_FOR_A_JOB = 3 << 29
 _MOST_AT_ONCE = 12  # each holds a context of some hundred megabytes on the GPU
 _BUSY = re.compile(r"(?i)out.of.memory|busy or unavailable|DEVICES?_?UNAVAILABLE|ALLOC_FAILED|CUDA error (2|46)\b")
+KERNEL = 'extern "C" __global__ void f(int *out) { out[threadIdx.x] = threadIdx.x * 2 + 1; }'
+NUMBERS = [1, 3, 5, 7]
+# A plain library may be named as a module is, as torchvision's _C.so is. Python has loaded it by the time it says so.
+_IMPORT_EACH = """
+import importlib
+for name in {modules!r}:
+    try:
+        importlib.import_module(name)
+    except ImportError as error:
+        if "module export function" not in str(error):
+            raise
+"""
 
 
 def is_busy(text: str) -> bool:
@@ -32,10 +44,10 @@ def _room() -> int:
 
 
 class Attempt:
-    """One run of a job, bare or under cujitfix."""
+    """One run of a job, without cujitfix or under it."""
 
-    def __init__(self, trial: "Trial", cured: bool, alone: bool = False) -> None:
-        self.trial, self.cured, self.alone = trial, cured, alone
+    def __init__(self, trial: "Trial", under_cujitfix: bool, alone: bool = False) -> None:
+        self.trial, self.under_cujitfix, self.alone = trial, under_cujitfix, alone
         self.child: Child | None = None
 
     @property
@@ -51,29 +63,38 @@ class Attempt:
         return "".join(f"{cause['type']}: {cause['text']}\n" for cause in self.causes)
 
 
+def _import_job(modules: Sequence[str]) -> Job:
+    """For a package with no job of its own."""
+    source = _IMPORT_EACH.format(modules=modules) if modules else ""
+    return Job(module=modules[0] if modules else "", imports=source, why_not_run="cujitfix knows no job for it")
+
+
 class Trial:
     """A package, its job, and how that went."""
 
-    def __init__(self, consumer: dict[str, Any]) -> None:
-        self.consumer, self.name, self.row = consumer, str(consumer["name"]), str(consumer["row"])
-        self.job: Job = jobs.JOBS.get(self.row) or jobs.import_job(consumer.get("modules") or [])
+    def __init__(self, package: Installed) -> None:
+        self.package, self.name = package, package.consumer.name
+        self.job = package.consumer.row.job or _import_job(package.modules)
         self.attempts: dict[bool, Attempt] = {}  # by whether it is under cujitfix
 
-    def may_differ(self, report: dict[str, Any]) -> bool:
+    def may_differ(self, look: Look) -> bool:
         """Whether cujitfix plans to do anything for this package."""
         return (
-            self.consumer.get("bare") != self.consumer.get("cujitfix")
-            or any(action["consumer"] == self.name for action in report.get("actions", ()))
-            or any(f["facts"].get("cured") and f["facts"].get("consumer") == self.name for f in report["findings"])
+            self.package.unaided != self.package.under_cujitfix
+            or any(action.consumer == self.name for action in look.actions)
+            or any(finding.is_cured and finding.consumer == self.name for finding in look.findings)
         )
 
 
-def trials_of(report: dict[str, Any]) -> list[Trial]:
-    trials = {consumer["name"]: Trial(consumer) for consumer in report.get("consumers", ())}
+def trials_of(look: Look) -> list[Trial]:
     # A package without a row has no job but its import, which tells nothing if the look has found it sound.
-    troubled = {finding["facts"].get("consumer") for finding in report.get("findings", ())}
-    with_job = [trial for trial in trials.values() if trial.row not in jobs.ROWS_WITHOUT_JOB]
-    return [trial for trial in with_job if trial.row or trial.name in troubled]
+    troubled = {finding.consumer for finding in look.findings}
+    packages = {each.consumer.name: each for each in look.installed}.values()
+    return [
+        Trial(each)
+        for each in packages
+        if each.consumer.row.job or (not each.consumer.row.name and each.consumer.name in troubled)
+    ]
 
 
 def script_of(job: Job, on_gpu: bool) -> str:
@@ -86,46 +107,51 @@ class Trials:
 
     def __init__(
         self,
-        report: dict[str, Any],
-        on_gpu: bool,
+        look: Look,
         may_be_cured: Callable[[Attempt], bool],
         seconds: float,
         news: threading.Event,
     ) -> None:
-        self.all = trials_of(report)
-        self._report, self._on_gpu, self._may_be_cured = report, on_gpu, may_be_cured
+        self.all = trials_of(look)
+        self._look, self._on_gpu, self._may_be_cured = look, not look.no_gpu, may_be_cured
         self._seconds, self._news, self._room = seconds, news, _room()
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._running: list[Attempt] = []
         self._waiting: list[Attempt] = []
-        # What works bare works with cujitfix, so the second run waits for a reason.
+        # What works without cujitfix works with it, so the second run waits for a reason.
         for trial in self.all:
-            for cured in (False, True) if trial.may_differ(report) else (False,):
+            for under_cujitfix in (False, True) if trial.may_differ(look) else (False,):
                 if trial.job.imports:
-                    self._add(Attempt(trial, cured))
+                    self._add(Attempt(trial, under_cujitfix))
 
     def _add(self, attempt: Attempt) -> None:
-        attempt.trial.attempts[attempt.cured] = attempt
+        attempt.trial.attempts[attempt.under_cujitfix] = attempt
         self._waiting = sorted([*self._waiting, attempt], key=lambda waiting: waiting.alone)
 
     def _start(self, attempt: Attempt) -> Child:
         """Raises OSError."""
         self._scratch = self._scratch or tempfile.TemporaryDirectory(prefix="cujitfix-", ignore_cleanup_errors=True)
-        folder, job, gpus = tempfile.mkdtemp(dir=self._scratch.name), attempt.trial.job, self._report["gpus"]
+        folder, job, gpus = tempfile.mkdtemp(dir=self._scratch.name), attempt.trial.job, self._look.gpus
         script = os.path.join(folder, "job.py")
         with open(script, "w", encoding="utf-8") as file:
-            file.write("import cujitfix\n" * attempt.cured + script_of(job, self._on_gpu))
-        here = {"driver": (self._report["driver"] or {}).get("path"), "nvrtc": self._report["toolchain"]["nvrtc"]}
+            if attempt.under_cujitfix:
+                file.write("import cujitfix\n")
+            file.write(script_of(job, self._on_gpu))
+        here = {"driver": self._look.driver and self._look.driver.path, "nvrtc": self._look.toolchain.nvrtc}
         names = {
-            "ARCH": int(gpus[0]["arch"].removeprefix("sm_")) if gpus else ANY_ARCH,
+            "ARCH": gpus[0].arch if gpus else ANY_ARCH,
             "FOLDER": folder,
-            "KERNEL": jobs.KERNEL,
+            "KERNEL": KERNEL,
             "HAS": {name for name, found in here.items() if found},
         }
-        options = {"script": script, "names": names, "mark": MARK, "numbers": jobs.NUMBERS, "seconds": self._seconds}
+        options = {"script": script, "names": names, "mark": MARK, "numbers": NUMBERS, "seconds": self._seconds}
         environment = os.environ | dict(job.variables)
         environment |= dict.fromkeys((*job.folders, "CUDA_CACHE_PATH", "TMPDIR", "TEMP", "TMP"), folder)
-        environment |= {"CUJITFIX_DISABLE": str(int(not attempt.cured)), "CUJITFIX_STRICT": "0", "CUJITFIX_DEBUG": "0"}
+        environment |= {
+            "CUJITFIX_DISABLE": str(int(not attempt.under_cujitfix)),
+            "CUJITFIX_STRICT": "0",
+            "CUJITFIX_DEBUG": "0",
+        }
         code = f"import runpy; runpy.run_path({_RUNNER!a})['main']({options!a})"
         # Without cujitfix's dependencies, as under `cujitfix run`.
         return Child(python_command(code, dependencies=False), environment, self._seconds, self._news)
@@ -135,9 +161,9 @@ class Trials:
             return
         printed = attempt.child.output if attempt.child else ""
         if self._on_gpu and is_busy(attempt.text + printed) and not attempt.alone:
-            self._add(Attempt(attempt.trial, attempt.cured, alone=True))
+            self._add(Attempt(attempt.trial, attempt.under_cujitfix, alone=True))
         elif True not in attempt.trial.attempts and self._may_be_cured(attempt):
-            self._add(Attempt(attempt.trial, cured=True))
+            self._add(Attempt(attempt.trial, under_cujitfix=True))
 
     def advance(self, gpu_is_free: bool) -> list[str]:
         """Starts what there is room for. Gives the names of the packages that are not done."""

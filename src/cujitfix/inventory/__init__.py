@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterable
 
 from cujitfix import store
 from cujitfix.catalog.parts import NVVM, PAIR, PARTS
-from cujitfix.catalog.rows import Part
+from cujitfix.catalog.rows import CUDA, Part
 from cujitfix.findings import distinct
-from cujitfix.inventory import carried, consumers, distributions
+from cujitfix.inventory import carried, consumers
 from cujitfix.inventory.driver import find_driver
 from cujitfix.inventory.finder import Finder
-from cujitfix.inventory.loaded import with_loaded
+from cujitfix.inventory.in_process import with_loaded
 from cujitfix.inventory.model import Driver, Gpu, Inventory
 from cujitfix.inventory.places import ROOT_SHAPE, places
 from cujitfix.settings import Settings
-from cujitfix.system import HAS_CUDA
+from cujitfix.system import HAS_CUDA, distributions
 from cujitfix.system.common import names_in
 
 
@@ -23,22 +23,25 @@ def take_inventory(settings: Settings, root: str = "") -> Inventory:
         return Inventory(gpus=())
     holdings = store.holdings(settings.shared_only)
     sites = {site: names_in(site) for site in distributions.search_path()}
-    installed = consumers.scan(sites)
     # A library in the store can need a newer linker, as one that is installed can.
-    stored = consumers.scan({package: names_in(package) for package in holdings.packages})
-    found = carried.with_carriers(consumers.find_consumers([*installed, *stored]), sites)
+    stored = {package: names_in(package) for package in holdings.packages}
+    rows = consumers.rows_in(sites | stored)
+    installed = consumers.scan(sites, rows)
+    packages = consumers.find_consumers([*installed, *consumers.scan(stored, rows)], rows)
+    found = carried.with_carriers([each for each in packages if each.platform == CUDA], sites)
     driver, problems = (
         (Driver(settings.driver, None, "CUJITFIX_DRIVER"), []) if settings.driver else find_driver(holdings)
     )
     inventory = Inventory(
         consumers=tuple(found),
+        without_cuda=tuple(each for each in packages if each.platform != CUDA),
         driver=driver,
         gpus=(Gpu(settings.arch.number, "CUJITFIX_ARCH"),) if settings.arch else None,
         distributions=tuple(installed),
         problems=(*problems, *holdings.problems),
         holdings=holdings,
     )
-    return with_parts(inventory, settings, [*PAIR, NVVM] if any(each.uses_nvvm for each in found) else PAIR, root)
+    return with_parts(inventory, settings, [*PAIR, NVVM] if any(each.pair.uses_nvvm for each in found) else PAIR, root)
 
 
 def _closure(names: Iterable[str], related: Callable[[Part], Iterable[str]]) -> list[str]:

@@ -7,16 +7,14 @@ import os
 
 from cujitfix.catalog import routes
 from cujitfix.catalog.parts import NVJITLINK, NVRTC, PARTS
-from cujitfix.catalog.rows import Consumer
-from cujitfix.inventory import distributions
+from cujitfix.catalog.rows import Consumer, PairUse
 from cujitfix.inventory.consumers import with_own_route
-from cujitfix.system import host
+from cujitfix.system import distributions, host
 from cujitfix.system.common import BinaryError, read_text, stamp_of
-from cujitfix.system.folders import home, make_private, write_atomically
+from cujitfix.system.folders import make_private, own_folder, write_atomically
 
 FORMAT = 1
 _FEW_PACKAGES = 32
-_MAX_RECORD_BYTES = 64 << 20
 _MAX_BINARIES = 64
 _PRIME = (1 << 64) - 59
 _RUNPATH = "RUNPATH"
@@ -39,13 +37,13 @@ def _yields_to_library_path(site: str, library: str, paths: list[str]) -> bool:
 def _read_records(site: str, names: list[str]) -> list[str]:
     """A line for each such file, with tabs between its package's metadata folder, its path, and how it is found."""
     lines = []
-    for name in names:
-        if not name.startswith(("nvidia_cuda_nvrtc", "nvidia_nvjitlink")):
-            record = read_text(site, name, "RECORD", limit=_MAX_RECORD_BYTES)
-            if any(stem in record for stem in _STEMS.values()):
-                paths = [line.rsplit(",", 2)[0].strip('"') for line in record.splitlines()]
-                for path in filter(_kind_of, paths):
-                    lines.append(f"{name}\t{path}\t{_RUNPATH if _yields_to_library_path(site, path, paths) else ''}")
+    for found in distributions.scan({site: names}):
+        if not found.name.startswith(("nvidia-cuda-nvrtc", "nvidia-nvjitlink")):
+            record = found.record()
+            paths = found.files() if any(stem in record for stem in _STEMS.values()) else []
+            for path in filter(_kind_of, paths):
+                found_by = _RUNPATH if _yields_to_library_path(site, path, paths) else ""
+                lines.append(f"{os.path.basename(found.metadata)}\t{path}\t{found_by}")
     return lines
 
 
@@ -63,7 +61,7 @@ def _digest(text: str) -> str:
 
 
 def _carried_in(site: str, names: list[str]) -> list[str]:
-    if len(names) <= _FEW_PACKAGES or not (base := home("cache")) or not (stamp := stamp_of(site)):
+    if len(names) <= _FEW_PACKAGES or not (base := own_folder("cache")) or not (stamp := stamp_of(site)):
         return _read_records(site, names)
     path = os.path.join(base, "carried", f"v{FORMAT}", _digest(site))
     # In an image, folders' times can be all alike, so the packages' names and versions count too.
@@ -91,17 +89,17 @@ def with_carriers(consumers: list[Consumer], sites: dict[str, list[str]]) -> lis
         for line in _carried_in(site, [name for name in names if name.endswith(".dist-info")]):
             metadata, _, rest = line.partition("\t")
             path, _, found_by = rest.rpartition("\t")
-            if not (kind := _kind_of(path)) or not (packages := distributions.scan({site: [metadata]}, ("",))):
+            if not (kind := _kind_of(path)) or not (packages := distributions.scan({site: [metadata]})):
                 continue
-            name, version = packages[0][:2]
+            name = packages[0].name
             if name not in [consumer.name for consumer in found]:
                 search = with_own_route(routes.RUNPATH if found_by == _RUNPATH else (routes.OWN, *routes.LOADER), name)
-                found.append(Consumer(name, version=version, compiles=False, search=search))
+                found.append(Consumer(name, packages[0], pair=PairUse(search=search)))
             index = [consumer.name for consumer in found].index(name)
-            folder, file = os.path.split(os.path.join(site, os.path.normpath(path)))
+            carrier, (folder, file) = found[index], os.path.split(os.path.join(site, os.path.normpath(path)))
             if PARTS[kind].version_in(file):
-                folders = tuple(dict.fromkeys((*found[index].folders, folder)))
-                found[index] = found[index]._replace(folders=folders, carries=(*found[index].carries, kind))
+                carrier = carrier._replace(folders=tuple(dict.fromkeys((*carrier.folders, folder))))
+                found[index] = carrier.with_pair(carries=(*carrier.pair.carries, kind))
             else:
-                found[index] = found[index]._replace(carries_renamed=(*found[index].carries_renamed, kind))
+                found[index] = carrier.with_pair(carries_renamed=(*carrier.pair.carries_renamed, kind))
     return found

@@ -6,15 +6,14 @@ from importlib.machinery import EXTENSION_SUFFIXES
 
 from cujitfix.catalog import routes
 from cujitfix.catalog.parts import library_named
-from cujitfix.catalog.rows import Consumer, Distribution, Need
-from cujitfix.inventory import distributions
+from cujitfix.catalog.rows import Consumer, Need
 from cujitfix.inventory.model import Inventory
 from cujitfix.inventory.needs import need_for
-from cujitfix.system import host
-from cujitfix.system.common import BinaryError, names_in, read_text
+from cujitfix.system import distributions, host
+from cujitfix.system.common import BinaryError
+from cujitfix.system.distributions import Distribution
 
 _MAX_BINARIES = 200  # of one extension module, and of one package
-_MAX_RECORD_BYTES = 64 << 20
 
 
 def unmet_links(path: str) -> list[str]:
@@ -47,19 +46,21 @@ def _extension_modules(record: Sequence[str]) -> Iterator[tuple[str, str]]:
             yield module, path
 
 
-def _needs_of(found: Distribution, lent: tuple[str, ...]) -> list[Need]:
+def _needs_of(found: Distribution, of_others: tuple[str, ...]) -> list[Need]:
     """One for each CUDA major that it has a build for."""
-    text = read_text(found.metadata, "RECORD", limit=_MAX_RECORD_BYTES)
+    text = found.record()
     if not any(f"{suffix}," in text for suffix in EXTENSION_SUFFIXES):
         return []
-    record = [line.rsplit(",", 2)[0] for line in text.splitlines()]
+    record = found.files()
     carried = {path.rpartition("/")[2] for path in record}  # which it may load by itself
     by_major: dict[int | None, Need] = {}
     for module, path in list(_extension_modules(record))[:_MAX_BINARIES]:
         unmet = unmet_links(os.path.join(found.site, path))
         if files := [name for name in unmet if name not in carried and library_named(name)]:
             search = (
-                (routes.WHEEL, *routes.EXTENSION) if any(name.startswith(lent) for name in unmet) else routes.EXTENSION
+                (routes.WHEEL, *routes.EXTENSION)
+                if any(name.startswith(of_others) for name in unmet)
+                else routes.EXTENSION
             )
             need = need_for(files, module, search)
             if earlier := by_major.get(need.major):
@@ -70,15 +71,14 @@ def _needs_of(found: Distribution, lent: tuple[str, ...]) -> list[Need]:
 
 def with_linked_packages(inventory: Inventory) -> Inventory:
     """This reads every extension module, so only `doctor` does it. An import waits for one to fail."""
-    lent = tuple(start for consumer in inventory.consumers for start in consumer.lends)
-    consumers = {consumer.name: consumer for consumer in inventory.consumers if not consumer.row}
-    with_row = [consumer for consumer in inventory.consumers if consumer.row]
+    of_others = tuple(start for consumer in inventory.consumers for start in consumer.row.own_libraries)
+    consumers = {consumer.name: consumer for consumer in inventory.consumers if not consumer.row.name}
+    with_row = [consumer for consumer in inventory.consumers if consumer.row.name]
     seen = {consumer.name for consumer in with_row}
-    rows = [consumer.metadata for consumer in with_row]
-    for found in distributions.scan({site: names_in(site) for site in distributions.search_path()}, ("",)):
-        if found.name not in seen and found.metadata not in rows and not found.name.startswith("nvidia-"):
-            seen.add(found.name)
-            if needs := _needs_of(found, lent):
-                plain = Consumer(found.name, version=found.version, compiles=False)
-                consumers[found.name] = consumers.get(found.name, plain)._replace(needs=tuple(needs))
+    rows = [consumer.distribution.metadata for consumer in with_row]
+    for found in distributions.installed().values():
+        is_known = found.name in seen or found.metadata in rows or found.name.startswith("nvidia-")
+        if not is_known and (needs := _needs_of(found, of_others)):
+            plain = Consumer(found.name, found)
+            consumers[found.name] = consumers.get(found.name, plain)._replace(needs=tuple(needs))
     return inventory._replace(consumers=(*with_row, *consumers.values()))

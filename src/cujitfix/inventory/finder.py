@@ -6,13 +6,15 @@ from collections.abc import Iterator, Sequence
 from cujitfix import store
 from cujitfix.catalog import routes
 from cujitfix.catalog.parts import CUDART, LINKER_USERS, NVJITLINK, PARTS
-from cujitfix.catalog.rows import Distribution, Part
+from cujitfix.catalog.rows import Part
 from cujitfix.findings import Finding
-from cujitfix.inventory import distributions, versions
+from cujitfix.inventory import versions
 from cujitfix.inventory.model import Copy
 from cujitfix.inventory.places import Place
 from cujitfix.releases import UNKNOWN, Version
+from cujitfix.system import distributions
 from cujitfix.system.common import names_in, stamp_of
+from cujitfix.system.distributions import Distribution
 
 
 class Finder:
@@ -33,7 +35,7 @@ class Finder:
     def _wheels_of(self, part: Part, path: str) -> dict[int, Version]:
         site, in_wheel, _ = path.rpartition(versions.NVIDIA_FOLDER)
         if in_wheel and site not in self._wheels:
-            self._wheels[site] = distributions.scan({site: self._listing(site)})
+            self._wheels[site] = distributions.scan({site: self._listing(site)}, ("nvidia",))
         return versions.wheels_of(part, path, self._wheels[site]) if in_wheel else {}
 
     def _files(self, place: Place, folder: str, parts: Sequence[Part]) -> Iterator[tuple[Part, str, Version]]:

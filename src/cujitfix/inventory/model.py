@@ -2,17 +2,17 @@
 
 import os
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from cujitfix.catalog.parts import PARTS
-from cujitfix.catalog.rows import Consumer, Distribution, Need
+from cujitfix.catalog.rows import Consumer, Need
 from cujitfix.findings import Finding
 from cujitfix.records import Record
 from cujitfix.releases import Version
 from cujitfix.store import Holdings
+from cujitfix.system.distributions import Distribution
 
 
-class Copy(NamedTuple):
+class Copy(Record):
     """One installed copy of a part."""
 
     kind: str  # the part's name
@@ -52,7 +52,7 @@ class Copy(NamedTuple):
         return f"{self.title} ({self.origin}: {self.path})"
 
 
-class Driver(NamedTuple):
+class Driver(Record):
     version: Version  # the newest CUDA that it supports
     path: str | None
     origin: str  # "system", "compat", "wsl" or "CUJITFIX_DRIVER"
@@ -67,13 +67,12 @@ class Gpu(Record):
 class Inventory(Record):
     copies: tuple[Copy, ...] = ()  # the environment's own come first
     consumers: tuple[Consumer, ...] = ()
+    without_cuda: tuple[Consumer, ...] = ()  # builds for the CPU, or for another maker's GPU
     driver: Driver | None = None
     gpus: tuple[Gpu, ...] | None = None  # None: not asked
     distributions: tuple[Distribution, ...] = ()
     problems: tuple[Finding, ...] = ()  # met while looking
-    roots: tuple[
-        tuple[str, str], ...
-    ] = ()  # the route and the folder of each toolkit that is named or in its usual place
+    roots: tuple[tuple[str, str], ...] = ()  # the route and folder of each toolkit that is named or in its usual place
     holdings: Holdings = Holdings()  # of the stores
     driver_links: tuple[str, ...] = ()  # the files of the driver's unversioned name, in the loader's order
     gpu_expected: bool = False  # though there is no driver here, as in an image build

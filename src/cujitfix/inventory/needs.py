@@ -14,7 +14,7 @@ from cujitfix.system import host
 from cujitfix.system.common import interpreter
 
 # Stands for every program of the environment, in what `fix --add` has asked for.
-ANY_PROGRAM = Consumer("this environment", compiles=False)
+ANY_PROGRAM = Consumer("this environment")
 _ASK_SECONDS = 30
 # Some of these functions return the number, and some write it through a pointer and return 0.
 _ASK = "import ctypes as c, sys; n = c.c_int(); print(c.CDLL(sys.argv[1])[sys.argv[2]](c.byref(n)) or n.value)"
@@ -29,14 +29,14 @@ def need_for(files: Iterable[str], before: str | None, search: tuple[str, ...] =
     return Need(parts, before, search=search, sonames=tuple(found), major=common.pop() if len(common) == 1 else None)
 
 
-def needs_of(inventory: Inventory, moments: Sequence[str | None] | None = None) -> Iterator[tuple[Consumer, Need]]:
+def needs_of(inventory: Inventory, modules: Sequence[str | None] | None = None) -> Iterator[tuple[Consumer, Need]]:
     """Those that fall due when these modules are imported, or at any time. None stands for the start."""
     for consumer in inventory.consumers:
         for row in consumer.needs:
-            if moments is None or row.before in moments:
+            if modules is None or row.before in modules:
                 for need in row.read(row, consumer) if row.read else [row]:
                     yield consumer, need._replace(search=with_own_route(need.search, *(need.own or [consumer.name])))
-    if moments is None or None in moments:
+    if modules is None or None in modules:
         yield from ((ANY_PROGRAM, need_for([file], None, routes.LOADER)) for file in inventory.holdings.added)
 
 

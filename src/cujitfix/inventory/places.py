@@ -8,12 +8,12 @@ from cujitfix import store
 from cujitfix.catalog import layouts, routes
 from cujitfix.catalog.parts import CUDART, PAIR, PARTS
 from cujitfix.catalog.rows import FILE, Part
-from cujitfix.inventory.distributions import search_path
 from cujitfix.inventory.model import Inventory
 from cujitfix.records import Record
 from cujitfix.settings import folder_variable, unquote
 from cujitfix.system import host
 from cujitfix.system.common import absolute_entries, expand
+from cujitfix.system.distributions import search_path
 
 SITE_SHAPE, ROOT_SHAPE, FLAT_SHAPE = "site", "root", "flat"
 
@@ -49,7 +49,7 @@ def _site_packages() -> set[str]:
     return {os.path.normcase(folder) for folder in (*site.getsitepackages(), site.USER_SITE or "")}
 
 
-def _pinned(root: str) -> Iterator[Place]:
+def _forced(root: str) -> Iterator[Place]:
     # Users name a toolkit, site-packages, its nvidia folder, or the libraries' own folder.
     for shape in (ROOT_SHAPE, SITE_SHAPE, FLAT_SHAPE):
         yield Place(root, shape, routes.ROOT, "CUJITFIX_ROOT")
@@ -126,10 +126,10 @@ def _own(inventory: Inventory) -> Iterator[Place]:
                 yield Place(path, ROOT_SHAPE, routes.own(path), origin)
 
 
-def places(parts: Sequence[Part], inventory: Inventory, pinned: str | None, root: str = "") -> list[Place]:
+def places(parts: Sequence[Part], inventory: Inventory, forced: str | None, root: str = "") -> list[Place]:
     """Everywhere to look, the environment's own first. `root` stands before the machine's fixed folders."""
     found = [
-        *(_pinned(pinned) if pinned else ()),
+        *(_forced(forced) if forced else ()),
         *_environment(search_path()),
         *_own(inventory),
         *_machine(parts, root),
@@ -137,5 +137,5 @@ def places(parts: Sequence[Part], inventory: Inventory, pinned: str | None, root
     for package in inventory.holdings.packages:
         shape = ROOT_SHAPE if os.path.basename(package).startswith(store.CONDA_PREFIX) else SITE_SHAPE
         found.append(Place(package, shape, routes.STORE, "store"))
-    # A home holds only links, and a copy is known by the path under which it was first found.
-    return sorted(found, key=lambda place: layouts.is_home(place.path))
+    # A linked toolkit holds only links, and a copy is known by the path under which it was first found.
+    return sorted(found, key=lambda place: layouts.is_linked_toolkit(place.path))

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from cujitfix.catalog.layouts import SHARED_WHEEL_FOLDER
 from cujitfix.catalog.parts import BUILTINS, NVRTC, PARTS
-from cujitfix.catalog.rows import BY_MAJOR, Distribution, Part
+from cujitfix.catalog.rows import BY_MAJOR, Part
 from cujitfix.releases import MAJORS, UNKNOWN, Version
 from cujitfix.system import host
 from cujitfix.system.common import BinaryError, read_text, stamp_of
+from cujitfix.system.distributions import Distribution
 
 # NVRTC and nvJitLink are tens of megabytes; the stubs that stand in for them at build time, kilobytes.
 _SMALLEST_REAL_COMPILER = 1 << 20
@@ -18,14 +19,11 @@ NVIDIA_FOLDER = f"{os.sep}nvidia{os.sep}"
 def _owners(wheels: list[Distribution], path: str) -> list[Distribution]:
     """Those whose record fits the file. Its size mostly tells, and else its checksum does."""
     name = os.path.relpath(path, wheels[0].site).replace(os.sep, "/")
-    rows = {
-        wheel: f"\n{read_text(wheel.metadata, 'RECORD')}".partition(f"\n{name},")[2].partition("\n")[0].strip()
-        for wheel in wheels
-    }
+    rows = {wheel: f"\n{wheel.record()}".partition(f"\n{name},")[2].partition("\n")[0].strip() for wheel in wheels}
     size = "".join(map(str, stamp_of(path)[2:3]))
     owners = [wheel for wheel, row in rows.items() if size and row.endswith(f",{size}")]
     if len(owners) > 1:
-        from cujitfix.store.checking import digest_of
+        from cujitfix.store.integrity import digest_of
 
         checksum = digest_of(path)
         owners = [wheel for wheel in owners if checksum in rows[wheel]]

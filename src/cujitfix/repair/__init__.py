@@ -1,1 +1,1 @@
-"""Gets missing libraries into cujitfix's own store, leaving the environment as it is."""
+"""Works out remedies for this machine, words them, and carries out those that fetch."""

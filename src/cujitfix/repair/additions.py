@@ -3,17 +3,17 @@
 import os
 
 from cujitfix.catalog import routes
-from cujitfix.catalog.packages import Package
+from cujitfix.catalog.downloads import Download
 from cujitfix.catalog.parts import COMPAT, GROUPS, PAIR, PARTS, library_named
-from cujitfix.catalog.rows import HOME, KNOWS_GPU, Need
+from cujitfix.catalog.rows import KNOWS_GPU, TOOLKIT, Need
 from cujitfix.errors import ArgumentError
 from cujitfix.findings import Finding
 from cujitfix.inventory.model import Inventory
 from cujitfix.inventory.needs import ANY_PROGRAM, need_for
-from cujitfix.resolver.libraries import usual_major
 from cujitfix.resolver.plan import Plan
-from cujitfix.resolver.supplies import supply
-from cujitfix.resolver.toolkits import Fit
+from cujitfix.resolver.supply.deciding import supply
+from cujitfix.resolver.supply.libraries import usual_major
+from cujitfix.resolver.supply.toolkits import Fit
 
 
 def addition(what: str) -> str:
@@ -39,10 +39,10 @@ def addition(what: str) -> str:
 def toolkit_fit(inventory: Inventory, plan: Plan, parts: tuple[str, ...]) -> Fit:
     """For parts that no consumer has asked for: they follow the default NVRTC, if they can."""
     consumer = ANY_PROGRAM._replace(major=plan.toolchain.major if plan.toolchain.nvrtc else None)
-    return Fit(inventory, plan, consumer, Need(parts, None, HOME, rules=(KNOWS_GPU,)))
+    return Fit(inventory, plan, consumer, Need(parts, None, TOOLKIT, rules=(KNOWS_GPU,)))
 
 
-def packages_for(inventory: Inventory, plan: Plan, name: str) -> list[Package]:
+def downloads_for(inventory: Inventory, plan: Plan, name: str) -> list[Download]:
     """`plan` must have every consumer's supplies."""
     if name == COMPAT or name in PAIR:
         return []  # the driver's trial and the pair's repair see to these

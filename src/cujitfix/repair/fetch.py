@@ -1,4 +1,4 @@
-"""Has the user's own pip or uv unpack one wheel, so that their index, proxy and certificates apply."""
+"""Has the user's own installer fetch into a folder, so that their index, proxy and certificates apply."""
 
 import collections
 import os
@@ -6,11 +6,13 @@ import re
 import shutil
 import subprocess
 import sys
-from typing import Any
+from collections.abc import Sequence
 
 from cujitfix.errors import CujitError
-from cujitfix.repair import installer
+from cujitfix.repair import installers
+from cujitfix.repair.wording import without_conda
 from cujitfix.store.writing import failure, unpacked_version
+from cujitfix.system.redaction import safe_to_paste
 
 _DISK_FULL = ("no space left", "not enough space", "disk quota", "file too large")
 _UNREACHABLE = ("connection", "failed to fetch", "timed out", "name resolution", "dns error", "certificate", "proxy")
@@ -28,56 +30,39 @@ _POLICIES = {
 }
 
 
-def _uv() -> str | None:
-    uv = (
-        shutil.which("uv")
-        or shutil.which("uv", path=os.path.dirname(sys.executable))
-        or shutil.which(os.environ.get("UV", "uv"))
-    )
-    return uv if installer.installer() == installer.UV else None
-
-
-def _command(requirement: str, target: str, wheels: str | None) -> list[str]:
-    common = ["--target", target, "--no-deps", "--only-binary", ":all:"]
-    common += ["--no-index", "--find-links", os.path.abspath(wheels)] if wheels else []
-    if uv := _uv():
-        # Copies, because the store changes its files' permissions, and links would change them in uv's cache too.
-        return [uv, "pip", "install", "--python", sys.executable, "--link-mode", "copy", *common, requirement]
-    common += ["--no-user", "--no-compile", "--no-input", "--disable-pip-version-check", "--no-warn-conflicts"]
-    common += ["--prefix=", *([] if os.name == "nt" else ["--root=/"])]  # against those in pip.conf
-    if installer.has_pip():
-        return [sys.executable, "-m", "pip", "install", *common, requirement]
-    if pip := shutil.which("pip3") or shutil.which("pip"):
-        return [pip, "install", *common, requirement]  # these wheels suit any Python
-    raise failure(
-        "fetch-failed", "Neither pip nor uv was found.", "Install pip (python -m ensurepip), or put uv on PATH."
-    )
-
-
-def start(command: list[str], **options: Any) -> "subprocess.Popen[str]":
-    """Starts an installer. One that is left over from a deleted Python is found on PATH, and cannot start."""
+def _run(command: list[str], environment: dict[str, str], folder: str | None = None) -> tuple[int, str]:
+    """Shows an installer's output, without secrets. Gives its status, and the last of what it said, in lower case."""
+    said: collections.deque[str] = collections.deque(maxlen=200)
     try:
-        return subprocess.Popen(command, stdin=subprocess.DEVNULL, **options)
-    except OSError as error:
+        process = subprocess.Popen(
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+        )
+    except OSError as error:  # as one does that is left over from a deleted Python
         summary = f"Nothing could be fetched: {command[0]} does not start ({error.strerror or error})."
         raise failure("fetch-failed", summary, "Reinstall that program, or take it off PATH.") from None
+    with process:
+        for line in process.stdout or ():
+            said.append(line.lower())
+            print(safe_to_paste(line), end="", file=sys.stderr, flush=True)
+    return process.returncode, " ".join("".join(said).split())
 
 
-def _install(command: list[str], scratch: str, folder: str | None = None) -> tuple[int, str]:
-    """Its status, and the last of what it said, in lower case."""
-    environment = {name: value for name, value in os.environ.items() if name not in _NOT_FOR_US} | {
+def _for_wheel_installer(scratch: str) -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _NOT_FOR_US} | {
         "CUJITFIX_DISABLE": "1",
         "TMPDIR": scratch,  # swept with the staging folder, even after a kill
         "PIP_CONSTRAINT": os.devnull,
         "PIP_REQUIRE_VIRTUALENV": "0",
         "PIP_ROOT_USER_ACTION": "ignore",
+        "PYTHONUNBUFFERED": "1",
     }
-    said: collections.deque[str] = collections.deque(maxlen=200)
-    with start(command, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True, errors="replace") as process:
-        for line in process.stderr or ():
-            said.append(line.lower())
-            print(line, end="", file=sys.stderr, flush=True)
-    return process.returncode, " ".join("".join(said).split())
 
 
 def _policy(said: str, wheels: str | None) -> str | None:
@@ -104,17 +89,34 @@ def _failure(requirement: str, status: int, said: str, wheels: str | None) -> Cu
     return failure("fetch-failed", f"{requirement} could not be fetched{why}.", fix)
 
 
-def fetch(requirement: str, staging: str, wheels: str | None) -> str:
-    """Unpack into a new folder under `staging`, showing the installer's progress, and give that folder."""
+def fetch_wheel(requirement: str, staging: str, wheels: str | None) -> str:
+    """Unpack into a new folder under `staging`, and give that folder."""
     target, scratch = os.path.join(staging, "unpacked"), os.path.join(staging, "tmp")
     os.mkdir(scratch)
-    command = _command(requirement, target, wheels)
-    status, said = _install(command, scratch)
+    by_uv = installers.UV.unpack(target) if installers.for_wheels() is installers.UV else None
+    if not (command := by_uv or installers.PIP.unpack(target)):
+        fix = "Install pip (python -m ensurepip), or put uv on PATH."
+        raise failure("fetch-failed", "Neither pip nor uv was found.", fix)
+    command += ["--no-index", "--find-links", os.path.abspath(wheels), requirement] if wheels else [requirement]
+    status, said = _run(command, _for_wheel_installer(scratch))
     was_redirected = "unsatisfiable" in said if status else not unpacked_version(target, requirement)
-    if was_redirected and _uv() and not _policy(said, wheels):
+    if was_redirected and by_uv and not _policy(said, wheels):
         # uv takes a project's overrides and constraints along with its index, and has no flag to part them.
         shutil.rmtree(target, ignore_errors=True)
-        status, said = _install(command, scratch, folder=os.path.abspath(os.sep))
+        status, said = _run(command, _for_wheel_installer(scratch), folder=os.path.abspath(os.sep))
     if status:
         raise _failure(requirement, status, said, wheels)
+    return target
+
+
+def fetch_from_conda(specs: Sequence[str], staging: str) -> str:
+    """Create a prefix under `staging`, and give its folder."""
+    target = os.path.join(staging, "prefix")
+    if not (command := installers.CONDA.create(target, specs)):
+        raise failure("fetch-failed", f"{specs[0]} could not be fetched: there is no conda here.", without_conda(specs))
+    # Copies, because the store changes its files' permissions, and links would change them in conda's cache too.
+    settings = {"CONDA_ALWAYS_COPY": "true", "MAMBA_ALWAYS_COPY": "true", "CONDA_REGISTER_ENVS": "false"}
+    if status := _run(command, os.environ | settings)[0]:
+        summary = f"{specs[0]} could not be fetched: {os.path.basename(command[0])} ended with status {status}."
+        raise failure("fetch-failed", summary, "See its messages above.")
     return target

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
+from cujitfix.catalog.downloads import Download
 from cujitfix.catalog.parts import GROUPS, NVJITLINK, NVRTC, PARTS
 from cujitfix.catalog.rows import Consumer, Need
-from cujitfix.findings import ERROR, NOTE, WARNING, Finding
+from cujitfix.findings import NOTE, WARNING, Finding
 from cujitfix.inventory.model import Copy, Driver, Gpu, Inventory
 from cujitfix.releases import DRIVER_SERIES, RELEASES, Version, releases_for
+from cujitfix.remedies import CAME_LATE, Activate, Fetch, Remedy
 from cujitfix.resolver.plan import Bridge, Request
-
-IMPORT_FIRST = (
-    "Import cujitfix first, before any CUDA package, or run `cujitfix hook install`. In a notebook, restart the kernel."
-)
 
 
 def driver_too_old(driver: Driver, major: int, who: str) -> Finding:
@@ -94,34 +92,25 @@ def linker_too_old(linker: Copy, consumer: Consumer, needed: Version) -> Finding
 
 
 def on_behalf_of(consumer: Consumer, finding: Finding) -> Finding:
-    fate = "will abort the process when it compiles" if consumer.binary else "will fail"
-    facts = {**finding.facts, "consumer": consumer.name}
-    if consumer.lasting_fix and finding.code == "linker-older-than-code":
-        finding, facts = (
-            finding._replace(fix=f"{finding.fix} {consumer.lasting_fix}"),
-            facts | {"lasting_fix": consumer.lasting_fix},
-        )
-    return finding._replace(summary=f"{consumer} {fate}: {finding.summary}", facts=facts)
+    fate = "will abort the process when it compiles" if consumer.pair.binary else "will fail"
+    return finding._replace(summary=f"{consumer} {fate}: {finding.summary}").with_facts(consumer=consumer.name)
 
 
-def listed(words: Iterable[str]) -> str:
-    *others, last = dict.fromkeys(words)
-    return f"{', '.join(others)} and {last}" if others else last
+def fetch_for(need: Need, lacking: Iterable[Download]) -> Fetch:
+    """Plain `fix` gets nothing that only one feature needs."""
+    added = next((name for name, parts in GROUPS.items() if need.parts[0] == parts[0]), need.parts[0])
+    from_conda = tuple(spec for download in lacking if not download.wheel for spec in download.conda_set)
+    return Fetch(add=(added,) if need.feature else (), from_conda=from_conda)
 
 
-def unmet(inventory: Inventory, consumer: Consumer, need: Need, code: str, what: str, fix: str = "") -> Finding:
-    """A need that cujitfix cannot meet from the disk. Without a `fix`, `cujitfix fix` would meet it."""
-    facts: dict[str, object] = {"consumer": consumer.name}
+def unmet(inventory: Inventory, consumer: Consumer, need: Need, code: str, what: str, *remedies: Remedy) -> Finding:
+    """A need that cujitfix cannot meet from the disk."""
+    finding = Finding(code, f"{consumer} {what}.", facts={"consumer": consumer.name}, remedies=remedies)
     if need.feature:
-        facts["feature"] = need.feature
-        added = next((name for name, parts in GROUPS.items() if need.parts[0] == parts[0]), need.parts[0])
-        summary, command, severity = f"For {need.feature}, {consumer} {what}.", f"cujitfix fix --add {added}", NOTE
-    else:
-        # A package that also runs on a CPU lacks nothing where there is no driver.
-        matters = inventory.will_run_cuda or consumer.needs_nvrtc
-        summary, command, severity = f"{consumer} {what}.", "cujitfix fix", ERROR if matters else WARNING
-    advice = fix or f"Run `{command}`. It fetches what is lacking, and changes none of your packages."
-    return Finding(code, summary, advice, facts, severity=severity)
+        summary = f"For {need.feature}, {finding.summary}"
+        return finding._replace(summary=summary, severity=NOTE).with_facts(feature=need.feature)
+    # A package that also runs on a CPU lacks nothing where there is no driver.
+    return finding if inventory.will_run_cuda or consumer.pair.needs_nvrtc else finding._replace(severity=WARNING)
 
 
 def cured(consumer: Consumer, code: str, what: str, feature: str = "", **facts: object) -> Finding:
@@ -131,9 +120,9 @@ def cured(consumer: Consumer, code: str, what: str, feature: str = "", **facts: 
     return Finding(
         code,
         f"Without cujitfix, {consumer} {what}. cujitfix cures this.",
-        "Import cujitfix first, or run `cujitfix hook install`.",
-        {"consumer": consumer.name, "cured": True, **facts},
+        facts={"consumer": consumer.name, "cured": True, **facts},
         severity=NOTE,
+        remedies=(Activate(),),
     )
 
 
@@ -142,14 +131,14 @@ def already_loaded(loaded: Sequence[Copy], effect: Finding) -> Finding:
     return Finding(
         "already-loaded",
         f"{names} came in before cujitfix, and cannot be replaced. {effect.summary}",
-        IMPORT_FIRST,
-        {**effect.facts, "loaded": [copy.path for copy in loaded], "effect": effect.code},
+        facts={**effect.facts, "loaded": [copy.path for copy in loaded], "effect": effect.code},
+        remedies=(Activate(CAME_LATE),),
     )
 
 
 def came_first(consumer: Consumer) -> Finding:
     summary = f"{consumer} looked for CUDA's toolkit before cujitfix was imported, and has kept its answer."
-    return Finding("already-loaded", summary, IMPORT_FIRST, {"consumer": consumer.name})
+    return Finding("already-loaded", summary, facts={"consumer": consumer.name}, remedies=(Activate(CAME_LATE),))
 
 
 def wrong_major(consumer: Consumer, nvrtc: Copy) -> Finding:
@@ -160,9 +149,9 @@ def wrong_major(consumer: Consumer, nvrtc: Copy) -> Finding:
 def bridged(bridge: Bridge) -> Finding:
     return Finding(
         "linker-older-than-code",
-        f"{bridge.consumer} would give newer code to its own nvJitLink {bridge.consumer.linker_symbols}. "
+        f"{bridge.consumer} would give newer code to its own nvJitLink {bridge.consumer.pair.linker_symbols}. "
         f"cujitfix cures this with a bridge to {bridge.linker.title}.",
-        bridge.consumer.lasting_fix or "The lasting fix is to rebuild it for one CUDA release.",
+        bridge.consumer.pair.lasting_fix or "The lasting fix is to rebuild it for one CUDA release.",
         {"consumer": bridge.consumer.name, "bridge": bridge.linker.path, "cured": True},
         severity=NOTE,
     )

@@ -1,6 +1,6 @@
 """What the resolver is asked, and what it answers."""
 
-from cujitfix.catalog.packages import Package
+from cujitfix.catalog.downloads import Download
 from cujitfix.catalog.parts import UNVERSIONED_DRIVER
 from cujitfix.catalog.rows import Consumer, Need, Setting
 from cujitfix.findings import Finding
@@ -20,11 +20,11 @@ class Request(Record):
     source: str = ""  # who asked, for messages
 
     @property
-    def pins(self) -> bool:
+    def is_forced(self) -> bool:
         return self.cuda is not None or self.root is not None
 
 
-class Pin(Record):
+class Pair(Record):
     """The NVRTC and nvJitLink that are chosen for one major. It is the best there is, so it may have faults."""
 
     major: int
@@ -43,7 +43,7 @@ class Pin(Record):
 
 
 class Preload(Record):
-    """Actions have a reason, and a moment: just `before` a module is imported, or at the start if that is None."""
+    """Actions have a reason, and a time: just `before` a module is imported, or at the start if that is None."""
 
     copy: Copy
     reason: str = ""
@@ -87,7 +87,7 @@ class Alias(Record):
         return f"make {UNVERSIONED_DRIVER} give the driver"
 
 
-class Home(Record):
+class LinkedToolkit(Record):
     """A folder of links, in the shape of a toolkit."""
 
     release: Version | None
@@ -100,7 +100,7 @@ class Home(Record):
 
 class Variable(Record):
     setting: Setting
-    value: Home | str | None  # None hides a home that was made for another consumer
+    value: LinkedToolkit | str | None  # None hides a linked toolkit that was made for another consumer
     reason: str
     before: str | None
 
@@ -121,7 +121,7 @@ class Supply(Record):
     need: Need
     actions: tuple[Action, ...] = ()
     findings: tuple[Finding, ...] = ()
-    lacking: tuple[Package, ...] = ()
+    lacking: tuple[Download, ...] = ()
 
 
 class Outcome(Record):
@@ -134,11 +134,11 @@ class Outcome(Record):
 
 
 class Plan(Record):
-    toolchain: Pin  # the default for compile() and link()
+    toolchain: Pair  # the default for compile() and link()
     actions: tuple[Action, ...] = ()  # in order
     outcomes: tuple[Outcome, ...] = ()
     faults: tuple[Finding, ...] = ()  # a consumer will fail, or a setting cannot be met
-    pins: tuple[Pin, ...] = ()
+    pairs: tuple[Pair, ...] = ()
     depends_on_gpu: bool = False
     carried: tuple[Copy, ...] = ()  # packages' own copies, which must keep their sonames
     supplies: tuple[Supply, ...] = ()  # for the needs in the inventory

@@ -16,6 +16,7 @@ class Survey(Record):
     inventory: Inventory
     request: Request
     plan: Plan
+    failures: tuple[Finding, ...] = ()  # those of the plan's faults that only carrying it out has shown
 
     @property
     def obstacle(self) -> Finding | None:

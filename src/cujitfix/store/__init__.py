@@ -1,13 +1,19 @@
 """Reads what `fix` has fetched. docs/fix.md describes the layout, and `writing` writes it."""
 
+from __future__ import annotations
+
 import os
 import sys
-from typing import Any
 
 from cujitfix.findings import WARNING, Finding
 from cujitfix.records import Record
 from cujitfix.system import host
-from cujitfix.system.folders import exposed_part, home
+from cujitfix.system.folders import exposed_part, own_folder
+
+TYPE_CHECKING = False  # `typing` is too slow to import at start-up
+if TYPE_CHECKING:
+    from typing import Any
+
 
 FORMAT = 1
 CONDA_PREFIX = "conda-"  # how the folder of a conda prefix is named. Any other holds a wheel
@@ -24,7 +30,7 @@ class Holdings(Record):
 
 
 def _base(shared: bool) -> str | None:
-    return os.path.join(sys.prefix, "share", "cujitfix") if shared else home("data")
+    return os.path.join(sys.prefix, "share", "cujitfix") if shared else own_folder("data")
 
 
 def store_root(shared: bool = False) -> str | None:

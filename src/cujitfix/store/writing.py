@@ -12,7 +12,7 @@ from cujitfix import store
 from cujitfix.errors import CujitError
 from cujitfix.findings import ERROR, Finding
 from cujitfix.releases import Version
-from cujitfix.store import checking
+from cujitfix.store import integrity
 from cujitfix.system import host
 from cujitfix.system.common import expand, names_in, read_text
 from cujitfix.system.folders import make_private, write_atomically
@@ -107,7 +107,7 @@ def find_package(root: str, requirement: str) -> str | None:
     """The name of an intact folder that meets the requirement. Environments share them."""
     for name in sorted(names_in(os.path.join(root, "packages")), reverse=True):
         version = name.removeprefix(f"{_wheel_of(requirement)}-").removesuffix(f"-{host.PROCESSOR}")
-        if _allows(requirement, version) and checking.is_whole(os.path.join(root, "packages", name)):
+        if _allows(requirement, version) and integrity.is_whole(os.path.join(root, "packages", name)):
             return name
     return None
 
@@ -124,8 +124,8 @@ def adopt_wheel(root: str, unpacked: str, requirement: str) -> str:
     if not (version := unpacked_version(unpacked, requirement)):
         summary = f"The installer reported success, but did not unpack {requirement}."
         raise failure("fetch-failed", summary, "Look for an override of that package in your pip or uv settings.")
-    altered = checking.altered_file(unpacked)
-    if fault := f"{altered} arrived damaged" if altered else checking.load_failure(unpacked):
+    altered = integrity.altered_file(unpacked)
+    if fault := f"{altered} arrived damaged" if altered else integrity.load_failure(unpacked):
         fix = (
             "If the wheel is damaged, get it again: clear pip's or uv's cache, or replace it in your folder of wheels."
         )
@@ -142,7 +142,7 @@ def adopt(root: str, unpacked: str, name: str) -> str:
             with open(path, "rb+") as file:
                 os.fsync(file.fileno())
             sizes[os.path.relpath(path, unpacked)] = os.path.getsize(path)
-    _write(root, os.path.join(unpacked, checking.CONTENTS), sizes)
+    _write(root, os.path.join(unpacked, integrity.CONTENTS), sizes)
     destination = os.path.join(root, "packages", name)
     if os.path.exists(destination):  # damaged, or it would have been used
         os.replace(destination, os.path.join(staging_folder(root), "damaged"))

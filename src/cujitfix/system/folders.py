@@ -5,13 +5,25 @@ import os
 from cujitfix.settings import folder_variable
 from cujitfix.system import host
 
+# All that any release has kept in the cache's folder, at the format that it wrote.
+_CACHE_FOLDERS = ("cache/v1", "carried/v1", "headers/v1", "homes/v1", "starts/v1")
 
-def home(purpose: str) -> str | None:
+
+def own_folder(purpose: str) -> str | None:
     """cujitfix's folder for "data" or "cache". None when the user has no home folder."""
     if chosen := folder_variable("CUJITFIX_HOME"):
         return chosen
     base = host.user_folder(purpose)
     return os.path.join(base, "cujitfix") if base else None
+
+
+def empty_cache() -> None:
+    """Only our own folders go: the store may share this one, and CUJITFIX_HOME may hold the user's files too."""
+    import shutil
+
+    if base := own_folder("cache"):
+        for name in _CACHE_FOLDERS:
+            shutil.rmtree(os.path.join(base, name), ignore_errors=True)
 
 
 def exposed_part(base: str, path: str, trusted_like: str | None = None) -> str | None:

@@ -1,19 +1,25 @@
 """Linux: ELF inspection and the dynamic loader."""
 
+from __future__ import annotations
+
 import ctypes
 import os
 import stat
 import sys
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 from cujitfix.settings import unquote, variable
 from cujitfix.system import elf, ldcache
 from cujitfix.system.common import Binary, BinaryError, absolute_entries, exact_reader, leading_version, names_in
 
+TYPE_CHECKING = False  # `typing` is too slow to import at start-up
+if TYPE_CHECKING:
+    from typing import TypeVar
+
+    _T = TypeVar("_T")
+
 assert sys.platform != "win32"
 
-_T = TypeVar("_T")
 
 NAME = "linux"
 LIBRARY_PATH = "LD_LIBRARY_PATH"

@@ -1,0 +1,1 @@
+"""Reads device code, and links it."""

@@ -1,0 +1,1 @@
+"""Compiles and links in other processes, and shares precompiled headers between compiles."""

@@ -1,0 +1,84 @@
+"""What can be done about a finding, as data. `repair.wording` puts it in words, and `fix` carries it out."""
+
+from cujitfix.records import Record
+
+# What a system's own package manager provides.
+PYTHON_HEADERS, COMPILER, DRIVER = "python-headers", "compiler", "driver"
+# What is known of cujitfix's part in a failure.
+CURES, CAME_LATE, NEEDS_RESTART, MAY_CURE = "cures", "came-late", "needs-restart", "may-cure"
+
+
+class Fetch(Record):
+    """Run `cujitfix fix`, which fetches into cujitfix's own store."""
+
+    add: tuple[str, ...] = ()  # for --add
+    cuda: str = ""  # for --cuda
+    headers: bool = False
+    what: str = ""  # it would fetch, if that is known
+    from_conda: tuple[str, ...] = ()  # what it must ask conda-forge for, since there is no wheel
+    is_second_try: bool = False  # for when the remedy before it has not helped
+
+
+class TryForwardDriver(Record):
+    """Run `cujitfix fix`, which tries a forward-compatibility driver."""
+
+    major: int  # of the CUDA that it must run
+    path: str = ""  # empty if it must be fetched first
+
+
+class ChangePackages(Record):
+    """Have the user's installer change the environment. Names and requirements are PyPI's, except in `conda`."""
+
+    install: tuple[str, ...] = ()
+    reinstall: tuple[str, ...] = ()  # even if they are there, and without what they depend on
+    remove: tuple[str, ...] = ()
+    index_url: str = ""
+    conda: tuple[str, ...] = ()  # the same wish in conda-forge's names, if it has such packages
+    owner: str = ""  # the installed distribution whose installer must make the change
+    purpose: str = "Run"  # what the line is introduced by
+
+
+class InstallSystemPackage(Record):
+    what: str
+
+
+class SetVariable(Record):
+    name: str
+    value: str
+
+
+class UnsetVariable(Record):
+    name: str
+    why: str = ""
+
+
+class Activate(Record):
+    """Have cujitfix imported before the package."""
+
+    prospect: str = CURES
+
+
+class Examine(Record):
+    """Run `cujitfix doctor`."""
+
+    result: str  # completes "`cujitfix doctor` ..."
+
+
+class ByHand(Record):
+    """What only the user can judge or do."""
+
+    words: str
+    command: str = ""
+
+
+Remedy = (
+    Fetch
+    | TryForwardDriver
+    | ChangePackages
+    | InstallSystemPackage
+    | SetVariable
+    | UnsetVariable
+    | Activate
+    | Examine
+    | ByHand
+)

@@ -1,0 +1,143 @@
+"""Puts remedies in words and commands. Nothing else does, and nothing reads the result back."""
+
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from cujitfix import remedies
+from cujitfix.findings import Finding
+from cujitfix.remedies import Remedy
+from cujitfix.repair import installers, system_packages
+from cujitfix.system import host
+
+_ACTIVATE = {
+    remedies.CURES: "Import cujitfix first, or run `cujitfix hook install`.",
+    remedies.CAME_LATE: "Import cujitfix first, before any CUDA package, or run `cujitfix hook install`. "
+    "In a notebook, restart the kernel.",
+    remedies.NEEDS_RESTART: "Restart the kernel (or the program), and import cujitfix before any CUDA package.",
+    remedies.MAY_CURE: "Run the program under `cujitfix run --`, or put `import cujitfix` first: "
+    "that cures it if a fitting copy is installed anywhere.",
+}
+_INSTALL = {
+    remedies.COMPILER: "Install gcc and g++.",
+    remedies.PYTHON_HEADERS: "Install this Python's headers, or put a folder that holds them on CPATH.",
+    remedies.DRIVER: "Install the driver. In a container, start it with GPU access (docker run --gpus all).",
+}
+
+
+class Step(NamedTuple):
+    """Something to do. Its command follows its words on a line of its own, unless they hold it already."""
+
+    words: str
+    command: str = ""
+    is_in_words: bool = False
+
+
+def one_line(commands: Iterable[Sequence[str]]) -> str:
+    # Windows PowerShell has no &&.
+    return ("; " if sys.platform == "win32" else " && ").join(host.quote_command(list(words)) for words in commands)
+
+
+def without_conda(specs: Sequence[str]) -> str:
+    """What to do about a part that has no wheel, where there is no conda to fetch it."""
+    command = one_line(installers.CONDA.install(remedies.ChangePackages(conda=tuple(specs))))
+    return (
+        "It has no wheel. Install micromamba, mamba or conda, and run that again. Or install NVIDIA's toolkit of that "
+        f"release. In a conda environment, `{command}` gets it."
+    )
+
+
+def _fetch(fetch: remedies.Fetch) -> Step:
+    words = ["cujitfix", "fix"]
+    words += ["--add", ",".join(fetch.add)] if fetch.add else []
+    words += ["--cuda", fetch.cuda] if fetch.cuda else []
+    words += ["--headers"] if fetch.headers else []
+    command = " ".join(words)
+    if fetch.is_second_try:
+        return Step(f"If it still fails, run `{command}`.", command, is_in_words=True)
+    if fetch.from_conda and not installers.CONDA.program():
+        effect = without_conda(fetch.from_conda)
+    elif fetch.what:
+        effect = f"It puts {fetch.what} in cujitfix's own store, and changes none of your packages."
+    else:
+        effect = "It fetches what is lacking, and changes none of your packages."
+    return Step(f"Run `{command}`. {effect}", command, is_in_words=True)
+
+
+def _forward_driver(trial: remedies.TryForwardDriver) -> Step:
+    if trial.path:
+        effect = f"it tries the forward-compatibility driver {trial.path}"
+    elif installers.CONDA.program():
+        effect = "it fetches conda-forge's forward-compatibility driver, which suits this GPU"
+    else:
+        return Step(
+            f"This GPU can use a forward-compatibility driver: install NVIDIA's cuda-compat-{trial.major}-0 package, "
+            "or micromamba, and then run cujitfix's `fix`. Otherwise:"
+        )
+    return Step(f"Run `cujitfix fix` first: {effect}. Otherwise:", "cujitfix fix", is_in_words=True)
+
+
+def variable_line(name: str, value: str | None) -> str:
+    """In the user's shell. None unsets it."""
+    shell = "powershell" if sys.platform == "win32" else os.path.basename(os.environ.get("SHELL", ""))
+    if value is None:
+        unset = {"powershell": "Remove-Item Env:", "fish": "set -e ", "csh": "unsetenv ", "tcsh": "unsetenv "}
+        return unset.get(shell, "unset ") + name
+    if shell == "powershell":
+        return f"$env:{name} = '{value.replace(chr(39), chr(39) * 2)}'"
+    form = {"fish": "set -gx {} {}", "csh": "setenv {} {}", "tcsh": "setenv {} {}"}.get(shell, "export {}={}")
+    return form.format(name, host.quote_command([value]))
+
+
+def step_for(remedy: Remedy) -> Step:
+    match remedy:
+        case remedies.Fetch():
+            return _fetch(remedy)
+        case remedies.TryForwardDriver():
+            return _forward_driver(remedy)
+        case remedies.ChangePackages():
+            return Step(f"{remedy.purpose}:", one_line(installers.commands_for(remedy)))
+        case remedies.InstallSystemPackage():
+            return Step(_INSTALL[remedy.what], one_line(system_packages.commands_to_install(remedy.what)))
+        case remedies.SetVariable():
+            return Step(f"Set {remedy.name}.", variable_line(remedy.name, remedy.value))
+        case remedies.UnsetVariable():
+            why = f": {remedy.why}" if remedy.why else ""
+            return Step(f"Correct or unset {remedy.name}{why}.", variable_line(remedy.name, None))
+        case remedies.Activate():
+            return Step(_ACTIVATE[remedy.prospect])
+        case remedies.Examine():
+            return Step(f"`cujitfix doctor` {remedy.result}.")
+        case remedies.ByHand():
+            return Step(remedy.words, remedy.command)
+
+
+def paragraphs_of(finding: Finding) -> list[Step]:
+    """Its steps, with the words that stand between two lines of commands joined."""
+    paragraphs: list[Step] = []
+    for words, command, is_in_words in map(step_for, finding.all_remedies):
+        if paragraphs and not paragraphs[-1].command and " " in words:
+            words = f"{paragraphs.pop().words} {words}"
+        if words:
+            paragraphs.append(Step(words, "" if is_in_words else command))
+    return paragraphs
+
+
+def command_of(finding: Finding) -> str:
+    """The first that its remedies have."""
+    return next((step.command for step in map(step_for, finding.remedies) if step.command), "")
+
+
+def _text(paragraph: Step) -> str:
+    if not paragraph.command:
+        return paragraph.words
+    return paragraph.words + ("\n" if " " in paragraph.words else " ") + paragraph.command
+
+
+def worded(finding: Finding) -> Finding:
+    """With the `fix` and the command that its remedies come to."""
+    if not finding.remedies:
+        return finding
+    finding = finding._replace(fix="\n".join(map(_text, paragraphs_of(finding))))
+    return finding.with_facts(command=command) if (command := command_of(finding)) else finding

@@ -1,0 +1,1 @@
+"""Chooses NVRTC and nvJitLink. docs/choosing.md states the rules."""
