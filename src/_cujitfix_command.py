@@ -1,7 +1,13 @@
-"""The `cujitfix` command's entry point. It lies outside the package, which sees it and does not activate."""
+"""The entry points. They lie outside the package, which sees this module and does not activate."""
 
 
 def main() -> int:
     from cujitfix.cli import main
 
     return main()
+
+
+def pyinstaller_hooks() -> list[str]:
+    import os
+
+    return [os.path.join(os.path.dirname(os.path.abspath(__file__)), "cujitfix", "_pyinstaller")]

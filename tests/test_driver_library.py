@@ -118,6 +118,21 @@ def test_a_forward_compatibility_driver_that_refuses_the_gpu_is_not_used(host):
     assert host.value("import cujitfix; " + ASK, warns=True) == 12080
 
 
+@pytest.mark.parametrize(("series", "is_tried"), [(570, True), (575, False)])
+def test_a_forward_compatibility_driver_is_only_for_the_drivers_that_it_lists(host, series, is_tried):
+    library = driver(host.sysroot / "usr/local/cuda-13.2/compat", 595, 13020) / "libcuda.so.595.10"
+    (host.folder / "note").write_bytes(b'NVIDIA Corporation\0\0{"format":1,"driver":[535,570,580,590,595]}\0')
+    check("objcopy", "--add-section", f".note.cuda.fwd_compatibility={host.folder}/note", library)
+    kernel_module(host.pretend_torch("13.0"), series)
+    assert host.doctor()["forward_drivers"] == ["/usr/local/cuda-13.2/compat/libcuda.so.1"] * is_tried
+
+
+@pytest.mark.parametrize(("series", "asked"), [(570, "cuda-compat>=12.9 "), (550, "cuda-compat>=12.9,<13.2 ")])
+def test_the_one_that_is_fetched_supports_the_driver(host, series, asked):
+    kernel_module(host, series)
+    assert asked in host.cli("fix", "--dry-run", "--add", "cuda-compat").stdout
+
+
 @pytest.mark.parametrize(
     ("name", "expected"),
     [("NVIDIA H200", True), ("NVIDIA A100-SXM4-80GB", True), ("Tesla T4", True), ("NVIDIA L40S", True),

@@ -12,7 +12,7 @@ import pytest
 from support.carriers import HASHED, WHEELS
 from support.environments import generate
 
-SEEDS = [2, 10, 17, 37, 40, 44, 87, 134, 165, 292, 477, 479]
+SEEDS = [2, 10, 17, 37, 40, 44, 87, 123, 134, 165, 197, 292, 322, 477, 479]
 if wanted := os.environ.get("CUJITFIX_TEST_SEEDS"):
     SEEDS = range(*map(int, wanted.split("-")))
 FIRST = "import:cujitfix"
@@ -34,6 +34,12 @@ def alone(environment, name, *before):
     return environment.run(*before, f"use:{name}")[f"use:{name}"]
 
 
+def needs_cure(environment, name, kind):
+    """By itself it fails, or it is CuPy 14 for CUDA 12 and gets another major, whose headers it lacks."""
+    got = alone(environment, name)
+    return "error" in got or (name == "cupy" and environment.cupy == 14 and got.get(kind, "12")[:2] != "12")
+
+
 def is_deliberate(environment, steps, name, kind, bare, now):
     """The only changes of version that are allowed. docs/choosing.md has them. None excuses a failure."""
     same_major = bare[:2] == now[:2]
@@ -48,10 +54,10 @@ def is_deliberate(environment, steps, name, kind, bare, now):
         if environment.cupy == 14:
             return now[:2] == "12"  # cuda-pathfinder must give it the major that it was built for
         return alone(environment, name).get(kind, "")[:2] != bare[:2]  # it had inherited an earlier user's major
-    # A package that cujitfix cures has been imported, and had worked only on a copy that another user left behind.
+    # A package that cujitfix cures has been imported, and a process can hold only one copy of its soname.
     imported = {step.partition(":")[2] for step in steps} & set(environment.packages)
     return same_major and any(
-        "error" in alone(environment, other) and alone(environment, other, FIRST).get(kind) == now for other in imported
+        needs_cure(environment, other, kind) and alone(environment, other, FIRST).get(kind) == now for other in imported
     )
 
 

@@ -134,3 +134,7 @@ def test_real_uvx(machine, other, wheelhouse):
     fixed = paste(machine, command.removeprefix("  Run: ") + " --yes", VIRTUAL_ENV=None)
     assert fixed.returncode == 0 and "compile ok, link ok" in fixed.stdout, fixed.stdout + fixed.stderr
     assert paste(machine, "uvx cujitfix doctor").returncode == 0
+    ran = paste(
+        machine, f"PATH='{other.python.parent}':$PATH uvx cujitfix run -- python -c 'import sys; print(sys.prefix)'"
+    )
+    assert ran.stdout == f"{other.prefix}\n", ran.stderr

@@ -1,5 +1,6 @@
 """It installs outside the checkout in every usual way, and the documentation's code runs."""
 
+import os
 import re
 import subprocess
 import sys
@@ -138,4 +139,21 @@ def test_every_code_is_documented():
     used = set(re.findall(r'(?:Finding|Signature|_any_of|failure)\(\s*"([a-z-]+)"', source))
     assert len(used) > 25 and used <= set(
         re.findall(r"^### `([a-z-]+)`", (ROOT / "docs/findings.md").read_text(), re.MULTILINE)
+    )
+
+
+def test_a_program_that_pyinstaller_has_frozen(machine, sources):
+    tools = machine.folder / "tools"
+    downloads.check(sys.executable, "-m", "venv", tools)
+    downloads.check(tools / "bin/pip", "install", "-q", "--no-deps", sources["wheel"])
+    downloads.check(tools / "bin/pip", "install", "-q", "pyinstaller")
+    (machine.cwd / "app.py").write_text(
+        "import cujitfix; from cujitfix.catalog.packages import rows_for\n"
+        "print(cujitfix.compile('#include <cstdint>\\n__global__ void k(std::int32_t *x) {}', arch=80).kind, len(rows_for()))"
+    )
+    downloads.check(tools / "bin/pyinstaller", "app.py", cwd=machine.cwd, env=os.environ | {"PYTHONPATH": ""})
+    machine.install(*downloads.pair("13.0"), *downloads.HEADERS_13_0)
+    done = machine.execute(machine.cwd / "dist/app/app", CUJITFIX_ROOT=machine.site)
+    assert done.stdout == machine.execute(machine.python, "app.py").stdout and done.stdout.startswith("cubin"), (
+        done.stderr
     )

@@ -75,15 +75,20 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
+def _is_run_as_module() -> bool:
+    argv = getattr(sys, "argv", [])
+    if argv[:1] != ["-m"] or len(sys.orig_argv) <= len(argv):  # it is -m only while Python looks for the module
+        return False
+    word = sys.orig_argv[-len(argv)]
+    return (word.partition("m")[2] if word.startswith("-") else word) == "cujitfix"  # also in -umcujitfix
+
+
 def _is_command_line() -> bool:
     """Whether this process is the `cujitfix` command or one of its probes. They must see the machine untouched."""
     argv = getattr(sys, "argv", [])
-    if argv[:1] == ["-m"] and len(sys.orig_argv) > len(argv):  # Python is still looking for the module to run
-        word = sys.orig_argv[-len(argv)]
-        return (word.partition("m")[2] if word.startswith("-") else word) == "cujitfix"  # also in -umcujitfix
     if argv and os.path.basename(argv[0]) in ("cujitfix", "cujitfix.exe"):
         return True  # a sitecustomize or a .pth file can import us before the command's first line
-    return "_cujitfix_command" in sys.modules
+    return _is_run_as_module() or "_cujitfix_command" in sys.modules
 
 
 if not _is_command_line():

@@ -40,6 +40,7 @@ class ChangePackages(Record):
 
 class InstallSystemPackage(Record):
     what: str
+    newest_gcc: int = 12  # that nvcc accepts. Every release of CUDA 12 and 13 accepts this one
 
 
 class SetVariable(Record):

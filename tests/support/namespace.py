@@ -11,7 +11,7 @@ from pathlib import Path
 from support import downloads
 
 _NEW_MOUNTS, _NEW_USER = 0x20000, 0x10000000
-_BIND, _RECURSIVE, _PRIVATE = 0x1000, 0x4000, 0x40000
+_NO_EXEC, _BIND, _RECURSIVE, _PRIVATE = 8, 0x1000, 0x4000, 0x40000
 _LIBRARY_NAMES = ("cuda*", "nv[rJv]*", "nvidia-*", "cublas*", "cufft*", "cudnn*", "curand*", "cus[po]*", "nccl*")
 _PATTERNS = ["usr/local/cuda*", "opt/cuda*", "opt/nvidia", "usr/lib/cuda", "usr/lib/wsl", "usr/bin/nvcc"]
 _PATTERNS += [f"usr/{folder}/lib{name}" for folder in ("lib64", "lib/*-linux-gnu") for name in _LIBRARY_NAMES]
@@ -30,6 +30,11 @@ def _mount(source, target, kind=None, flags=0, options=None):
     texts = [text and os.fsencode(text) for text in (source, target, kind, options)]
     if _libc.mount(*texts[:3], ctypes.c_ulong(flags), texts[3]):
         raise OSError(ctypes.get_errno(), f"cannot mount on {target}")
+
+
+def mount_noexec(folder):
+    """In a child that has entered its namespace."""
+    _mount("none", folder, "tmpfs", _NO_EXEC, "mode=700")
 
 
 def prepare(root):

@@ -68,14 +68,17 @@ def _serve_module(module: str | None) -> Delivery | None:
 def before_import(module: str) -> Callable[[], None] | None:
     """Do what the plan has for this module. Gives what is to be done once it has been imported."""
     delivery = _serve_module(module)
-    return delivery.end if delivery and delivery.has_end else None
+    if delivery and not delivery.has_end:
+        delivery.end()
+        return None
+    return delivery.end if delivery else None
 
 
 def serve_extension(name: str, path: str) -> bool:
     """For an extension module that has failed to load. Tells whether it is worth another try."""
+    from cujitfix.catalog.reading import need_for
     from cujitfix.catalog.rows import Consumer
     from cujitfix.inventory.extensions import unmet_links
-    from cujitfix.inventory.needs import need_for
 
     package = Consumer(name.partition(".")[0])
     delivery = _serve(lambda _: [(package, need_for(unmet_links(path), name))])

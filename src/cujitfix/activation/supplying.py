@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from types import FrameType
 
 from cujitfix.activation import loader
+from cujitfix.activation.variables import ImportVariables, set_for_good
 from cujitfix.catalog.parts import PAIR, PARTS
 from cujitfix.catalog.rows import Consumer, Need
 from cujitfix.findings import ERROR, Finding
@@ -59,9 +60,8 @@ class Delivery:
 
     def __init__(self, surveyed: Survey, defects: dict[str, str], trace: Callable[[str], None]) -> None:
         self._surveyed, self._defects, self._trace = surveyed, defects, trace
-        self._earlier: dict[str, str | None] = {}
-        self._ours: dict[str, str | None] = {}
-        self._to_settle: list[tuple[Supply, str, str]] = []
+        self._variables: ImportVariables | None = None
+        self._to_settle: list[tuple[Supply, Callable[[], object], str]] = []
         self.supplies: tuple[Supply, ...] = ()
         self.too_late: list[Finding] = []
 
@@ -77,14 +77,12 @@ class Delivery:
         if setting.settle:
             self._to_settle.append((supply, setting.settle, value or ""))
         for name in setting.names:
-            if not setting.lasting:
-                self._earlier.setdefault(name, os.environ.get(name))
-            if value is None:
-                os.environ.pop(name, None)
+            before = os.environ.get(name, "") if setting.joiner else ""
+            text = value and setting.joiner.join(filter(None, (before, setting.form.format(value))))
+            if setting.lasting or self._variables is None:
+                set_for_good(name, text)
             else:
-                before = os.environ.get(name, "") if setting.joiner else ""
-                os.environ[name] = setting.joiner.join(filter(None, (before, setting.form.format(value))))
-            self._ours[name] = os.environ.get(name)
+                self._variables.set(name, text)
 
     def _act(self, supply: Supply, action: Action) -> None:
         self._trace(f"before {action.before or 'anything'}, {action}: {action.reason}")
@@ -98,6 +96,8 @@ class Delivery:
         needs = [
             (consumer, need) for consumer, need in needs if not need.imported_by or _is_importing(need.imported_by)
         ]
+        if any(need.setting.names for _, need in needs):
+            self._variables = ImportVariables()
         for _ in range(_MAX_ATTEMPTS if needs else 0):
             self.supplies = _decide(self._surveyed, needs, self._defects)
             steps = [(supply, action) for supply in self.supplies for action in supply.actions]
@@ -118,24 +118,19 @@ class Delivery:
 
     @property
     def has_end(self) -> bool:
-        return bool(self._earlier)
+        return bool(self._variables)
 
     def end(self) -> None:
-        for supply, function, value in self._to_settle:
-            module, _, name = function.partition(":")
+        for supply, settle, value in self._to_settle:
             try:
-                answer = repr(getattr(sys.modules.get(module) or __import__(module, fromlist=[name]), name)())
+                answer = repr(settle())
             except Exception:
                 continue  # its import has failed, or it reads the variable in another way
             if repr(value)[1:-1] not in answer:
                 self.too_late.append(came_first(supply.consumer))
-        for name, earlier in self._earlier.items():
-            if os.environ.get(name) != self._ours.get(name):
-                continue  # the program has set it since
-            if earlier is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = earlier
+        if self._variables is not None:
+            self._variables.release()
+            self._variables = None
 
     @property
     def faults(self) -> list[Finding]:

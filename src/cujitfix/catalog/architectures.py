@@ -1,7 +1,12 @@
-"""Facts about GPUs: each architecture's shared memory, and which ones a forward-compatibility driver is for."""
+"""Facts about GPUs: their shared memory, the kernels that they run, and forward compatibility."""
 
 # The names of NVIDIA's data-centre GPUs. A few others work too.
 FORWARD_COMPATIBLE = r"\b(Tesla|G?[ABHL]\d{1,3}[GS]?|[PV]100S?|T4G?)\b(?<!RTX A\d{3})"
+
+# The driver series that a release of cuda-compat works on, as its own ELF note lists them.
+FORWARD_DRIVERS = {(13, 2): (535, 570, 580, 590, 595)}
+FIRST_TURING = 75  # cuDNN 9.11 dropped every GPU before it
+_JETSONS = (53, 62, 72, 87, 101, 110)
 
 # The most that one block can opt in to.
 _SHARED_KIB = {
@@ -17,3 +22,8 @@ SHARED_LIMITS = frozenset(kib * 1024 for kib in _SHARED_KIB)
 
 def shared_bytes(arch: int) -> int | None:
     return next((kib * 1024 for kib, archs in _SHARED_KIB.items() if arch in archs), None)
+
+
+def kernel_runs_on(kernel: int, arch: int) -> bool:
+    """A cubin serves the later GPUs of its major, except for Jetsons, which take only their own."""
+    return kernel == arch or (kernel < arch and kernel // 10 == arch // 10 and arch not in _JETSONS)

@@ -11,6 +11,7 @@ class Download(Record):
     version: Version  # a release, or only a major
     or_later: bool = False  # within its major
     own: str = ""  # for a library with versions of its own: the wheel's, whole or as "9.*"
+    below: str = ""  # the first version that no longer suits this machine
 
     @property
     def wheel(self) -> str:
@@ -18,10 +19,14 @@ class Download(Record):
         return PARTS[self.part].wheel(self.version.major) or ""
 
     @property
+    def _limit(self) -> str:
+        return f",<{self.below}" if self.below else ""
+
+    @property
     def _range(self) -> str | None:
         major = self.version.major
         if self.own:
-            return f"=={self.own}"
+            return f"=={self.own}" + self._limit
         if self.part == "cuobjdump":  # its wheels begin at 13.2, and it reads the code of every release
             return f"=={major}.*"
         if PARTS[self.part].any_minor and len(self.version) > 1:  # CCCL's numbering left CUDA's at 13.3
@@ -36,7 +41,7 @@ class Download(Record):
     def conda_set(self) -> list[str]:
         """What conda-forge is asked for where there is no wheel. A compiler comes with all that it needs."""
         if self.part == COMPAT:
-            return [f"{PARTS[COMPAT].conda}>={self.version}"]
+            return [f"{PARTS[COMPAT].conda}>={self.version}{self._limit}"]
         parts = (NVCC, "cuobjdump", "cudadevrt", RUNTIME, CCCL)
         return [*(PARTS[name].conda for name in parts), "cuda-driver-dev", f"cuda-version={self.version}"]
 

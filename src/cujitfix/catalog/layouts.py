@@ -23,6 +23,7 @@ FOLDERS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "compat": ((), ("compat", "cuda-compat")),
 }
 DEFAULT_TOOLKITS: tuple[str, ...]
+INTERPRETERS_LIBRARIES: tuple[str, ...]  # the folders of a conda environment in which its Python's loader looks
 OTHER_TOOLKITS: tuple[tuple[str, str], ...]  # pattern and origin
 
 if host.NAME == "windows":
@@ -34,6 +35,7 @@ if host.NAME == "windows":
         (_WHEEL_BIN, "{}/nvvm/bin"),
         (f"nvvm/{_BIN}", "nvvm/bin", f"Library/nvvm/{_BIN}", "Library/nvvm/bin"),
     )
+    INTERPRETERS_LIBRARIES = _ROOT_BINS
     NVCC, DEFAULT_TOOLKITS = "nvcc.exe", ()
     _PROGRAM_FILES = os.environ.get("PROGRAMFILES") or "C:/Program Files"
     OTHER_TOOLKITS = ((f"{_PROGRAM_FILES}/NVIDIA GPU Computing Toolkit/CUDA/v*", "toolkit"),)
@@ -41,6 +43,7 @@ else:
     FOLDERS["lib"] = (("cu1*/lib", "{}/lib"), ("lib64", "lib", *(f"{each}/lib" for each in _TARGETS)))
     FOLDERS["nvvm/lib64"] = (("cu1*/lib", "{}/nvvm/lib64"), ("nvvm/lib64",))
     FOLDERS["static"] = FOLDERS["lib"]
+    INTERPRETERS_LIBRARIES = ("lib",)
     NVCC, DEFAULT_TOOLKITS = "nvcc", ("/usr/local/cuda",)
     OTHER_TOOLKITS = (
         ("/usr/local/cuda-*", "toolkit"),

@@ -1,7 +1,8 @@
 """What the files in packages/ share for reading an installed build, without importing it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
+from cujitfix.catalog import routes
 from cujitfix.catalog.parts import NVJITLINK, PARTS, library_named
 from cujitfix.catalog.rows import Consumer, Need
 from cujitfix.releases import Version
@@ -33,10 +34,13 @@ def version_after(name: str, path: str) -> Version | None:
     return leading_version(read_text(path).partition(name)[2].lstrip(" =:,'\"")[:32].encode())
 
 
-def with_libraries(need: Need, files: list[str]) -> Iterator[Need]:
-    """For those of these files that are CUDA's libraries, if any."""
-    if found := [library for file in files if (library := library_named(file))]:
-        yield need._replace(parts=tuple(part.name for part, _ in found), sonames=tuple(name for _, name in found))
+def need_for(files: Iterable[str], before: str | None, search: tuple[str, ...] = routes.EXTENSION) -> Need:
+    """For those of these files that are CUDA's libraries. Together, their names may tell the CUDA major."""
+    found = {library[1]: library[0] for file in files if (library := library_named(file))}
+    majors = [part.majors_of(soname) for soname, part in found.items()]
+    common = set.intersection(*map(set, majors)) if majors else set()
+    parts = tuple(part.name for part in found.values())
+    return Need(parts, before, search=search, sonames=tuple(found), major=common.pop() if len(common) == 1 else None)
 
 
 def required_parts(consumer: Consumer) -> dict[str, str]:

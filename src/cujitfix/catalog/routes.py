@@ -5,7 +5,8 @@ from cujitfix.system import host
 ROOT = "root"  # under CUJITFIX_ROOT
 WHEEL = "wheel"  # anywhere on sys.path
 SITE = "site"  # a wheel in site-packages, where cuda-pathfinder looks
-INTERPRETER = "interpreter"  # the conda environment of this Python, which its RPATH covers
+PREFIX = "prefix"  # the conda environment of this Python, activated or not
+INTERPRETER = "interpreter"  # the libraries in it that this Python's RPATH covers
 CONDA = "conda"  # CONDA_PREFIX
 LIBRARY_PATH = "library-path"
 SYSTEM = "system"  # the loader's cache and default folders
@@ -28,7 +29,7 @@ LOADER = (INTERPRETER, LIBRARY_PATH, SYSTEM)
 RUNPATH = (LIBRARY_PATH, OWN, INTERPRETER, SYSTEM)  # LD_LIBRARY_PATH wins over a binary's RUNPATH
 # On Windows, Python does not search PATH for what an extension module is linked to.
 EXTENSION = (INTERPRETER, SYSTEM) if host.NAME == "windows" else LOADER
-ENVIRONMENT = (WHEEL, INTERPRETER, CONDA)
+ENVIRONMENT = (WHEEL, PREFIX, CONDA)
 # cuda-pathfinder's search steps. Within a step it takes the newest major. The last is not for NVRTC and nvJitLink.
 PATHFINDER_STEPS = ((SITE,), (CONDA,), LOADER, (FIRST_ROOT,), (CUDART,))
 PATHFINDER = tuple(route for step in PATHFINDER_STEPS for route in step)

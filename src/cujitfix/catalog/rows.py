@@ -122,8 +122,8 @@ class Setting(Record):
     names: tuple[str, ...] = ()
     form: str = "{}"  # of the value
     joiner: str = ""  # if the value goes after what the variable holds
-    lasting: bool = False  # it is read at first use. If not, it is set only during the import
-    settle: str = ""  # "module:function", which reads the variable and keeps its answer
+    lasting: bool = False  # it is read at first use, so children inherit it too. If not, it is only for the import
+    settle: Callable[[], object] | None = None  # has the package read it and keep its answer, and gives that answer
 
 
 class Need(Record):
@@ -147,6 +147,7 @@ class Need(Record):
     pins: tuple[tuple[str, str], ...] = ()  # wheels and their versions
     major: int | None = None  # where it is not the consumer's
     newest_major: int = 99
+    faulty: tuple[Version, ...] = ()  # releases that it must not be given
     archs: range = range(1000)  # the GPUs that it is about
     imported_by: str = ""  # it counts only when this module does the import
     aborts: bool = False  # without it the process dies, and nothing can be explained afterwards

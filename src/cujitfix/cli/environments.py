@@ -10,7 +10,7 @@ import sys
 import sysconfig
 import tempfile
 from collections.abc import Sequence
-from importlib import metadata, util
+from importlib import util
 from typing import NamedTuple
 
 from cujitfix.doctor.child_python import python_command
@@ -43,7 +43,7 @@ def _is_own(folder: str) -> bool:
     return os.path.realpath(folder) == os.path.realpath(sysconfig.get_path("scripts"))
 
 
-def _readers_path() -> str:
+def readers_path() -> str:
     """PATH as the reader's shell has it: uvx puts its own environment in front."""
     folders = os.environ.get("PATH", os.defpath).split(os.pathsep)
     return os.pathsep.join(folder for folder in folders if not (_tool() and _is_own(folder)))
@@ -61,7 +61,7 @@ def _named(given: str) -> str:
             return python
         raise UnusablePython(f"the folder {given!r} holds no Python (such as bin/python)")
     # Links are not followed: a virtual environment's Python is a link to another.
-    if python := shutil.which(path, path=_readers_path()):
+    if python := shutil.which(path, path=readers_path()):
         return os.path.abspath(python)
     raise UnusablePython(f"{given!r} {'cannot be run' if os.path.exists(path) else 'does not exist'}")
 
@@ -73,7 +73,7 @@ def _active() -> Target | None:
     for folder, chosen_by in [*folders, (".venv", "the .venv here")]:
         if folder and (python := _interpreter_in(folder)) and not _is_own(os.path.dirname(python)):
             return Target(python, chosen_by)
-    found = shutil.which("python", path=_readers_path()) or shutil.which("python3", path=_readers_path())
+    found = shutil.which("python", path=readers_path()) or shutil.which("python3", path=readers_path())
     return Target(os.path.abspath(found), "the python on PATH") if found else None
 
 
@@ -108,6 +108,8 @@ def _check_version(python: str) -> None:
 
 def _source() -> str | None:
     """Where this cujitfix was installed from, unless that was an index."""
+    from importlib import metadata
+
     try:
         origin = json.loads(metadata.distribution("cujitfix").read_text("direct_url.json") or "null")
     except (metadata.PackageNotFoundError, ValueError):
@@ -119,7 +121,7 @@ def _source() -> str | None:
 
 def _launcher() -> str:
     """The words that start this cujitfix in the reader's shell."""
-    found = shutil.which("cujitfix", path=_readers_path())
+    found = shutil.which("cujitfix", path=readers_path())
     if found and _is_own(os.path.dirname(os.path.realpath(found))):
         return "cujitfix"
     if tool := _tool():
@@ -149,7 +151,7 @@ def run_in(target: Target, argv: Sequence[str], fetches: bool) -> int:
     _check_version(target.python)
     caller = {"launcher": _launcher(), "chosen_by": target.chosen_by}
     code = f"import _cujitfix_command, cujitfix.cli as cli; sys.exit(cli.main({list(argv)!a}, {caller!a}))"
-    environment = os.environ | {"PATH": _readers_path(), "PYTHONDONTWRITEBYTECODE": "1"}
+    environment = os.environ | {"PATH": readers_path(), "PYTHONDONTWRITEBYTECODE": "1"}
 
     def wait() -> int:
         with subprocess.Popen(python_command(code, target.python), env=environment) as child:

@@ -71,15 +71,33 @@ def _free_megabytes(folder: str) -> int:
     return shutil.disk_usage(folder).free // 1_000_000
 
 
-def _show_plan(wanted: list[Want], root: str) -> None:
-    say(f"Plan: fetch these into {root}. Your packages stay as they are.", BOLD)
+def _conda_folder(item: Want) -> str:
+    return f"{store.CONDA_PREFIX}{item.part}-{item.version}-{host.PROCESSOR}"
+
+
+def _in_store(root: str, item: Want) -> str | None:
+    """The name of its folder, if it was fetched for another environment."""
+    if not item.conda:
+        return writing.find_package(root, item.requirement)
+    return _conda_folder(item) if integrity.is_whole(os.path.join(root, "packages", _conda_folder(item))) else None
+
+
+def _show_plan(wanted: list[Want], root: str) -> list[Want]:
+    """Gives those that must be downloaded."""
+    absent = [item for item in wanted if not _in_store(root, item)]
+    say(f"Plan: {'fetch these into' if absent else 'use these from'} {root}. Your packages stay as they are.", BOLD)
     for item in wanted:
         source = " from conda-forge" if item.conda else ""
         size = f" (about {item.megabytes} MB)" if item.megabytes else ""
-        say(f"  {item.requirement}{source}{size}\n    because: {item.reason}")
-    total, free = sum(item.megabytes for item in wanted), _free_megabytes(root)
-    room = total * _ROOM_PER_MEGABYTE
-    say(f"About {total:,} MB to download, and up to {room:,} MB of disk. {free:,} MB are free.", BOLD * (free < room))
+        say(
+            f"  {item.requirement}{source + size if item in absent else ' (already there)'}\n    because: {item.reason}"
+        )
+    if absent:
+        total, free = sum(item.megabytes for item in absent), _free_megabytes(root)
+        room = total * _ROOM_PER_MEGABYTE
+        sizes = f"About {total:,} MB to download, and up to {room:,} MB of disk. {free:,} MB are free."
+        say(sizes, BOLD if free < room else "")
+    return absent
 
 
 def _show_download(wanted: list[Want]) -> None:
@@ -94,25 +112,21 @@ def _show_dry_run(wanted: list[Want], drivers: list[str], libraries: list[str], 
     for path in drivers:
         say(f"Plan: try the forward-compatibility driver {path}. If it works, other things may need fetching.")
     if wanted:
-        _show_plan(wanted, writing.require_root(shared))
-        _show_download(wanted)
+        _show_download(_show_plan(wanted, writing.require_root(shared)))
     for name in libraries:
         say(f"Plan: load {name} for every program of this environment.")
 
 
 def _stored(root: str, item: Want, wheels: str | None, count: str) -> str:
     """The name of its folder in the store."""
-    requirement, prefix = item.requirement, f"{store.CONDA_PREFIX}{item.part}-{item.version}-{host.PROCESSOR}"
-    if item.conda:
-        found = prefix if integrity.is_whole(os.path.join(root, "packages", prefix)) else None
-    else:
-        found = writing.find_package(root, requirement)
-    say(f"{requirement} is in the store already." if found else f"Fetching {requirement} ({count})...")
-    if found:
+    if found := _in_store(root, item):
+        say(f"{item.requirement} is in the store already.")
         return found
+    say(f"Fetching {item.requirement} ({count})...")
+    staging = writing.staging_folder(root)
     if item.conda:
-        return writing.adopt(root, fetch_from_conda(item.conda, writing.staging_folder(root)), prefix)
-    return writing.adopt_wheel(root, fetch_wheel(requirement, writing.staging_folder(root), wheels), requirement)
+        return writing.adopt(root, fetch_from_conda(item.conda, staging), _conda_folder(item))
+    return writing.adopt_wheel(root, fetch_wheel(item.requirement, staging, wheels), item.requirement)
 
 
 def _install(wanted: list[Want], arguments: argparse.Namespace) -> None:

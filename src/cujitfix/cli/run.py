@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Mapping
 
+from cujitfix.cli.environments import readers_path
 from cujitfix.cli.output import say
 
 _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
@@ -17,7 +18,8 @@ def _with_startup(environment: Mapping[str, str]) -> dict[str, str]:
         path = _STARTUP + os.sep  # the separator at its end tells sitecustomize.py that it stands for an empty value
     elif path.partition(os.pathsep)[0].rstrip(os.sep) != _STARTUP:
         path = _STARTUP + os.pathsep + path
-    return {**environment, "PYTHONPATH": path}
+    without_uvx = {"PATH": readers_path()} if "PATH" in environment else {}
+    return {**environment, **without_uvx, "PYTHONPATH": path}
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -9,10 +9,11 @@ from cujitfix.compiler.calls import CompileCall, NvvmCall
 from cujitfix.compiler.forks import library_calls
 from cujitfix.compiler.native import Nvrtc
 from cujitfix.releases import Version
-from cujitfix.system.folders import exposed_part, make_private, own_folder
+from cujitfix.system.folders import exposed_part, make_private, note_use, own_folder, prune
 
 STANDARD_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "standard_headers")
 _BUNDLE_FORMAT = 1
+_MOST_BUNDLES = 8
 _MISSING = re.compile(r'open source file "([\w.]+)"')
 _UNMARKED_IN_THRUST = re.compile(r"thrust[/\\][\w/\\.]+\(\d+\): error: A function without execution space")
 _ANGLED = re.compile(rb"#\s*include\s*<([\w.]+)>")
@@ -60,6 +61,7 @@ def bundled_folders(compiler: Nvrtc, version: Version, found: list[str], unpack:
     try:
         if unpack and not os.path.isdir(folder) and not library_calls.would_hang:
             _unpack(compiler, folder)
+        note_use(folder)
         return [] if exposed_part(base, folder) else [folder, os.path.join(folder, "cccl")]
     except OSError:
         return []
@@ -79,3 +81,4 @@ def _unpack(compiler: Nvrtc, folder: str) -> None:
                 os.rename(fresh, folder)
         except OSError:
             pass  # another process was quicker
+    prune(os.path.dirname(folder), keep=_MOST_BUNDLES)

@@ -8,6 +8,7 @@ from cujitfix.compiler import arguments
 from cujitfix.compiler.calls import CompileCall
 from cujitfix.compiler.code import DEFAULT_NAME, LANGUAGES, OUTPUTS, Code, Source
 from cujitfix.compiler.open_pair import OpenPair
+from cujitfix.compiler.shadowing import with_right_headers
 from cujitfix.compiler.tasks import CudaTask, Task
 from cujitfix.releases import Arch
 
@@ -44,11 +45,13 @@ class Order:
         self._name = arguments.word(name, "name")
         folders = arguments.words(include_dirs, "include_dirs")
         content: Any = source
+        source_folder = os.path.dirname(self._name) or None
         if hasattr(source, "__fspath__"):
             path = arguments.word(source, "The source's path")
             content = arguments.read_source(path)
             self._name = path if name == DEFAULT_NAME else self._name
-            folders += (os.path.dirname(path) or os.curdir,)
+            source_folder = os.path.dirname(path) or os.curdir
+            folders += (source_folder,)
         header_texts = arguments.header_texts(headers)
         self._expressions = tuple(dict.fromkeys(arguments.words(name_expressions, "name_expressions")))
         targets, given = arguments.split_archs(arch, arguments.words(options, "options"), output == "fatbin")
@@ -69,6 +72,7 @@ class Order:
         for target in targets:
             flags = _cuda_flags(target, each_output, given, folders)
             call = CompileCall(text, self._name, header_texts, flags, self._expressions, each_output)
+            call = with_right_headers(call, source_folder) if includes else call
             self.tasks.append(CudaTask(opened, call, target, cache, includes))
 
     def _code_of(self, task: Task) -> Code:

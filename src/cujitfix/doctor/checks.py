@@ -77,6 +77,7 @@ def host_compiler(surveyed: Survey) -> Iterator[Finding]:
         if not shutil.which(program) and not os.path.isdir(program):
             what = f"runs nvcc, which needs a C++ compiler, and there is no {program}"
             missing, remedy = COMPILER, InstallSystemPackage(COMPILER)
+            remedy = remedy._replace(newest_gcc=int(limit[1])) if limit else remedy
         elif limit and "clang" not in program and (major := _gcc_major(program) or 0) > int(limit[1]):
             what = f"runs an nvcc that supports gcc up to {limit[1]}, and {program} is {major}"
             missing, remedy = "too-new", ByHand(f"Install g++-{limit[1]}, and set NVCC_CCBIN and CC to it.")

@@ -9,7 +9,6 @@ _OWN = dict.fromkeys(("cujitfix", "cujitfix_hook", "_cujitfix_command"), _SOURCE
 # The commands need these. They are pure Python, so any version of Python can borrow them.
 _DEPENDENCIES = ("filelock", "packaging")
 _FINDER = """
-import sys
 from importlib.machinery import PathFinder
 class Finder:
     def __init__(self, folders):
@@ -28,8 +27,9 @@ def python_command(code: str, python: str | None = None, dependencies: bool = Tr
     """Runs `code` under another `python`, or else under this one with this process's sys.path."""
     path = "sys.path[:] = [entry for entry in sys.path if entry]"  # -c adds the current folder
     lines = [
-        _FINDER,
+        "import sys",
         path if python else f"sys.path[:] = {[entry for entry in sys.path if isinstance(entry, str)]!a}",
+        _FINDER,
         f"sys.meta_path.insert(0, Finder({_OWN!a}))",
         f"sys.meta_path.append(Finder({_dependencies() if dependencies else {}!a}))",
         code,

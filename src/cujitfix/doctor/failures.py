@@ -7,7 +7,7 @@ from cujitfix.doctor.children import Child
 from cujitfix.doctor.trials import IMPORT, REHEARSAL, RUN, Attempt, is_busy
 from cujitfix.findings import ERROR, WARNING, Finding
 from cujitfix.logs.explanation import after_activation, explain
-from cujitfix.remedies import DRIVER, ByHand, Examine, InstallSystemPackage
+from cujitfix.remedies import DRIVER, ByHand, Examine, Fetch, InstallSystemPackage
 
 BUSY = "the GPU is full, or in use by another program"
 NOT_STARTED = "its job could not be started, for want of memory or of a temporary folder"
@@ -62,9 +62,9 @@ def _explained(attempt: Attempt, child: Child) -> Finding | None:
     best = min(found, key=lambda item: not item.certain, default=None)
     if best is None:
         return None
-    # This is the doctor speaking, and the job has been tried under cujitfix.
+    # This is the doctor speaking, the job has been tried under cujitfix, and the look knows what to fetch.
     best = after_activation(best, ByHand("cujitfix does not cure this."))
-    return best.with_remedies(*(each for each in best.all_remedies if not isinstance(each, Examine)))._replace(
+    return best.with_remedies(*(each for each in best.all_remedies if not isinstance(each, Examine | Fetch)))._replace(
         severity=ERROR
     )
 

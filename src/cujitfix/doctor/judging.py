@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from cujitfix.catalog.architectures import kernel_runs_on
 from cujitfix.doctor import FAILS, NEEDS_CUJITFIX, NOT_TESTED, WORKS
 from cujitfix.doctor.failures import BUSY, NOT_STARTED, Result, is_outside_cuda, read_attempt
 from cujitfix.doctor.host_tools import missing_tools
@@ -20,7 +21,7 @@ def _missing_kernels(trial: Trial, gpus: Sequence[Gpu]) -> Iterator[Finding]:
     built: list[str] = next(filter(None, told), [])
     targets = [(name.startswith("compute"), target.number) for name in built if (target := parse_arch(name))]
     for arch in sorted({gpu.arch for gpu in gpus}) if targets else ():
-        if not any(number <= arch and (is_ptx or number // 10 == arch // 10) for is_ptx, number in targets):
+        if not any(number <= arch if is_ptx else kernel_runs_on(number, arch) for is_ptx, number in targets):
             summary = f"This build of {trial.name} has no kernels for sm_{arch}. It has {' '.join(built)}."
             facts = {"arch": f"sm_{arch}", "consumer": trial.name}
             yield Finding("no-kernel-image", summary, "Use a build that has them.", facts)

@@ -11,10 +11,11 @@ from cujitfix.catalog.rows import Consumer, PairUse
 from cujitfix.inventory.consumers import with_own_route
 from cujitfix.system import distributions, host
 from cujitfix.system.common import BinaryError, read_text, stamp_of
-from cujitfix.system.folders import make_private, own_folder, write_atomically
+from cujitfix.system.folders import make_private, own_folder, prune, write_atomically
 
 FORMAT = 1
 _FEW_PACKAGES = 32
+_MOST_KEPT = 256
 _MAX_BINARIES = 64
 _PRIME = (1 << 64) - 59
 _RUNPATH = "RUNPATH"
@@ -77,6 +78,7 @@ def _carried_in(site: str, names: list[str]) -> list[str]:
     try:
         make_private(os.path.dirname(path))
         write_atomically(path, sealed("\n".join(lines)).encode("utf-8", "replace"))
+        prune(os.path.dirname(path), keep=_MOST_KEPT)
     except OSError:
         pass  # the next start looks again
     return lines

@@ -41,9 +41,13 @@ def _kernel_module(paths: Sequence[str]) -> Version | None:
     return Version.parse(read_text(host.KERNEL_MODULE).strip()) or next(filter(None, others), None)
 
 
+def kernel_module() -> Version | None:
+    return _kernel_module(host.paths_of(DRIVER, DRIVER_FOLDERS))
+
+
 def circumstances(path: str) -> dict[str, object]:
     """All that the trial of a forward-compatibility driver depends on."""
-    module = _kernel_module(host.paths_of(DRIVER, DRIVER_FOLDERS))
+    module = kernel_module()
     # Their PCI numbers. NVML would tell more, but it loads the system's driver library, which then keeps the soname.
     gpus = sorted({read_text(path).strip() for path in expand("/sys/module/nvidia/drivers", "pci:nvidia/0*/device")})
     return {"path": path, "file": list(stamp_of(path)[2:]), "module": str(module or ""), "gpus": gpus}

@@ -6,9 +6,9 @@ from importlib.machinery import EXTENSION_SUFFIXES
 
 from cujitfix.catalog import routes
 from cujitfix.catalog.parts import library_named
+from cujitfix.catalog.reading import need_for
 from cujitfix.catalog.rows import Consumer, Need
 from cujitfix.inventory.model import Inventory
-from cujitfix.inventory.needs import need_for
 from cujitfix.system import distributions, host
 from cujitfix.system.common import BinaryError
 from cujitfix.system.distributions import Distribution

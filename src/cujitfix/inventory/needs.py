@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from cujitfix.catalog import routes
-from cujitfix.catalog.parts import PARTS, UNVERSIONED_DRIVER, library_named
+from cujitfix.catalog.parts import PARTS, UNVERSIONED_DRIVER
+from cujitfix.catalog.reading import need_for
 from cujitfix.catalog.rows import DRIVER_ALIAS, DRIVER_LINK, KNOWS_GPU, PINNED, REACHES_GPU, Consumer, Need
 from cujitfix.inventory import with_gpus, with_parts, without_parts
 from cujitfix.inventory.consumers import with_own_route
@@ -18,15 +19,6 @@ ANY_PROGRAM = Consumer("this environment")
 _ASK_SECONDS = 30
 # Some of these functions return the number, and some write it through a pointer and return 0.
 _ASK = "import ctypes as c, sys; n = c.c_int(); print(c.CDLL(sys.argv[1])[sys.argv[2]](c.byref(n)) or n.value)"
-
-
-def need_for(files: Iterable[str], before: str | None, search: tuple[str, ...] = routes.EXTENSION) -> Need:
-    """For libraries that are known only by their names. Those may tell the CUDA major."""
-    found = {library[1]: library[0] for file in files if (library := library_named(file))}
-    majors = [part.majors_of(soname) for soname, part in found.items()]
-    common = set.intersection(*map(set, majors)) if majors else set()
-    parts = tuple(part.name for part in found.values())
-    return Need(parts, before, search=search, sonames=tuple(found), major=common.pop() if len(common) == 1 else None)
 
 
 def needs_of(inventory: Inventory, modules: Sequence[str | None] | None = None) -> Iterator[tuple[Consumer, Need]]:

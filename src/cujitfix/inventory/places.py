@@ -65,7 +65,9 @@ def _environment(sites: Sequence[str]) -> Iterator[Place]:
             yield Place(folder, SITE_SHAPE, routes.SITE, "wheel")
     for prefix in dict.fromkeys((sys.prefix, sys.base_prefix)):
         if os.path.isdir(os.path.join(prefix, "conda-meta")):
-            yield Place(prefix, ROOT_SHAPE, routes.INTERPRETER, "conda")
+            yield Place(prefix, ROOT_SHAPE, routes.PREFIX, "conda")
+            for folder in layouts.INTERPRETERS_LIBRARIES:
+                yield Place(os.path.join(prefix, os.path.normpath(folder)), FLAT_SHAPE, routes.INTERPRETER, "conda")
     if active := folder_variable("CONDA_PREFIX"):
         yield Place(active, ROOT_SHAPE, routes.CONDA, "conda")
 

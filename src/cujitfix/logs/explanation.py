@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Iterator
 
 from cujitfix.activation import mathdx_log
-from cujitfix.catalog.parts import BUILTINS, library_named
+from cujitfix.catalog.parts import BUILTINS, GROUPS, PARTS, library_named
 from cujitfix.errors import ArgumentError, CujitError
 from cujitfix.findings import ERROR, Finding
-from cujitfix.inventory import take_inventory
+from cujitfix.inventory import take_inventory, with_parts
 from cujitfix.logs import cleaning
 from cujitfix.logs.causes import finding_for
 from cujitfix.logs.ending import is_symptom, last_failures
@@ -16,7 +16,8 @@ from cujitfix.logs.guessing import guess
 from cujitfix.logs.matching import Match, Matches, match
 from cujitfix.logs.suggestions import with_suggestions
 from cujitfix.logs.two_builds import with_fulfilled_warning
-from cujitfix.remedies import MAY_CURE, Activate, ByHand, Examine, Remedy
+from cujitfix.remedies import MAY_CURE, Activate, ByHand, Examine, Fetch, Remedy
+from cujitfix.repair.additions import downloads_for
 from cujitfix.repair.advice import advise, finished
 from cujitfix.resolver.survey import Survey
 
@@ -199,6 +200,19 @@ def after_activation(finding: Finding, *instead: Remedy) -> Finding:
     )
 
 
+def _without_futile_fetch(finding: Finding, surveyed: Survey) -> Finding:
+    """`fix --add` helps only if it would fetch something, or have a library loaded that is not loaded now."""
+
+    def would_help(name: str) -> bool:
+        if name not in (*PARTS, *GROUPS):
+            return name not in surveyed.inventory.holdings.added
+        inventory = with_parts(surveyed.inventory, surveyed.settings, PARTS)
+        return bool(downloads_for(inventory, surveyed.plan, name))
+
+    kept = [each for each in finding.remedies if not isinstance(each, Fetch) or any(map(would_help, each.add))]
+    return finding.with_remedies(*kept)
+
+
 def for_cured_process(findings: list[Finding], surveyed: Survey | None) -> list[Finding]:
     """For a failure under cujitfix: the plan may know the very cause, and advice to import cujitfix is no use."""
     # A fault of an optional feature gives way to one that stops the whole package.
@@ -214,6 +228,7 @@ def for_cured_process(findings: list[Finding], surveyed: Survey | None) -> list[
     if surveyed is None:  # under `cujitfix run`, it activates only for a package that it knows
         instead = [instead[1], ByHand("If nothing is, put `import cujitfix` first in the program.")]
     rest = with_suggestions([finding for finding in findings if finding.code not in known])
+    rest = [_without_futile_fetch(finding, surveyed) for finding in rest] if surveyed else rest
     return [
         *(_own_doing(findings, surveyed) if surveyed else ()),
         *exact,

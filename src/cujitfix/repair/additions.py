@@ -5,11 +5,12 @@ import os
 from cujitfix.catalog import routes
 from cujitfix.catalog.downloads import Download
 from cujitfix.catalog.parts import COMPAT, GROUPS, PAIR, PARTS, library_named
+from cujitfix.catalog.reading import need_for
 from cujitfix.catalog.rows import KNOWS_GPU, TOOLKIT, Need
 from cujitfix.errors import ArgumentError
 from cujitfix.findings import Finding
 from cujitfix.inventory.model import Inventory
-from cujitfix.inventory.needs import ANY_PROGRAM, need_for
+from cujitfix.inventory.needs import ANY_PROGRAM
 from cujitfix.resolver.plan import Plan
 from cujitfix.resolver.supply.deciding import supply
 from cujitfix.resolver.supply.libraries import usual_major

@@ -7,6 +7,7 @@ from cujitfix.catalog.parts import COMPAT, NVRTC, library_of_header
 from cujitfix.findings import Finding
 from cujitfix.inventory import with_gpus, with_parts
 from cujitfix.inventory.model import Copy
+from cujitfix.releases import Version
 from cujitfix.remedies import ByHand, ChangePackages, Fetch, Remedy, TryForwardDriver
 from cujitfix.repair import forward
 from cujitfix.repair.requirements import within_requirements
@@ -30,6 +31,7 @@ def _forward_driver(finding: Finding, surveyed: Survey) -> list[Remedy]:
     if paths := forward.untried(inventory):
         return [TryForwardDriver(finding.facts["major"], paths[0])]
     may_fetch = not inventory.of(COMPAT) and forward.may_support(inventory.gpus or ())
+    may_fetch = may_fetch and forward.download_for(Version((finding.facts["major"], 0))) is not None
     return [TryForwardDriver(finding.facts["major"])] if may_fetch else []
 
 

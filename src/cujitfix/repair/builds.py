@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from cujitfix.catalog.architectures import kernel_runs_on
 from cujitfix.catalog.rows import Build, Row
 from cujitfix.releases import RELEASES, Version
 from cujitfix.remedies import ChangePackages
@@ -17,7 +18,7 @@ def _runs_on(build: Build, arch: int, is_condas: bool) -> bool:
     if build.kernels is None or is_condas:  # conda-forge builds for every GPU that a major knows
         return any(release.major == build.major and arch in row.archs for release, row in RELEASES.items())
     processor = "aarch64" if host.PROCESSOR in ("aarch64", "arm64") else "x86_64"
-    return any(kernel <= arch and kernel // 10 == arch // 10 for kernel in build.kernels[processor])
+    return any(kernel_runs_on(kernel, arch) for kernel in build.kernels[processor])
 
 
 def _compiles_for(build: Build, archs: Sequence[int]) -> bool:
@@ -55,7 +56,8 @@ def other_build(
     wanted = [build.install, *companions]
     version = Version.parse(installed[members[0]].version.partition("+")[0]) or Version()
     if build.versions and build.versions[0] <= version[:2] <= build.versions[1]:
-        wanted[0] += f"=={version}"
+        # All stay together: torchaudio does not always name its PyTorch. Left free, each is the index's newest.
+        wanted = [f"{name}=={installed[name].version.partition('+')[0]}" for name in wanted]
     # The old build's NVIDIA wheels share files with the new one's, so they go too.
     old_wheels = [
         name

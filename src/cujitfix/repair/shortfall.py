@@ -101,13 +101,16 @@ def _imagined(download: Download) -> Iterator[Copy]:
         )
 
 
-def _candidates(inventory: Inventory) -> list[list[Download]]:
+def _candidates(inventory: Inventory, request: Request) -> list[list[Download]]:
     """Single wheels, then pairs. In each, the release that suits this machine best comes first."""
     present = [copy.version.release for copy in inventory.of(NVRTC) if len(copy.version) > 1]
     built_for = [consumer.built_for for consumer in inventory.consumers if consumer.built_for]
     driver = inventory.driver.version if inventory.driver else max(RELEASES)
+    # CUDA 11 lacks a linker to be missed, but it is no use to packages for later majors.
+    in_use = [consumer.major for consumer in inventory.consumers if consumer.major and inventory.runs(consumer.major)]
+    oldest = min(*in_use, FIRST_WITH_LINKER) if in_use and not (request.is_forced or request.arch) else 0
     releases = sorted(
-        (release for release in {*RELEASES, *present} if inventory.runs(release.major)),
+        (release for release in {*RELEASES, *present} if inventory.runs(release.major) and release.major >= oldest),
         key=lambda release: (
             release not in built_for,
             release > driver,
@@ -147,7 +150,7 @@ def _repair_pair(inventory: Inventory, request: Request, for_compile: bool) -> R
     now = trial([])
     while now.left:
         best = now
-        for downloads in _candidates(inventory):
+        for downloads in _candidates(inventory, request):
             best = min(best, trial([*now.downloads, *downloads]), key=lambda tried: tried.burden)
             if not any(best.burden):
                 break

@@ -5,7 +5,7 @@ import platform
 import shutil
 import sys
 
-from cujitfix.remedies import COMPILER, PYTHON_HEADERS, ChangePackages
+from cujitfix.remedies import COMPILER, PYTHON_HEADERS, ChangePackages, InstallSystemPackage
 from cujitfix.repair.installers import CONDA, Command, is_conda_environment
 
 # A system's package manager, its words for installing, and its names for what may be missing.
@@ -25,14 +25,15 @@ def _this_python_again(base: str) -> list[Command]:
     return [["pyenv", "install", "--force", os.path.basename(base)]] if "pyenv" in os.path.dirname(base) else []
 
 
-def commands_to_install(what: str) -> list[Command]:
+def commands_to_install(package: InstallSystemPackage) -> list[Command]:
     """None if they are not known for this Python or system."""
+    what = package.what
     if what == PYTHON_HEADERS and (base := os.path.realpath(sys.base_prefix)) != "/usr":
         return _this_python_again(base)  # the system's package would serve another Python
     if sys.platform == "win32":
         return []
     if what == COMPILER and is_conda_environment():
-        return CONDA.install(ChangePackages(conda=("gcc", "gxx")))
+        return CONDA.install(ChangePackages(conda=tuple(f"{name}<{package.newest_gcc + 1}" for name in ("gcc", "gxx"))))
     manager = next((name for name in _MANAGERS if shutil.which(name, path="/usr/bin:/bin")), None)
     if manager is None or what not in _MANAGERS[manager][1]:
         return []

@@ -112,4 +112,5 @@ class Wants:
         is_possible = asked or (majors and forward.may_support(inventory.gpus or ()) and installers.CONDA.program())
         if is_possible and not inventory.of(COMPAT):
             newer = Version((max(majors), 0)) if majors else Version((driver.version.major, driver.version.minor + 1))
-            self._want(Download(COMPAT, newer), f"The driver supports only CUDA {driver.version}.")
+            if download := forward.download_for(newer):
+                self._want(download, f"The driver supports only CUDA {driver.version}.")

@@ -99,7 +99,7 @@ def step_for(remedy: Remedy) -> Step:
         case remedies.ChangePackages():
             return Step(f"{remedy.purpose}:", one_line(installers.commands_for(remedy)))
         case remedies.InstallSystemPackage():
-            return Step(_INSTALL[remedy.what], one_line(system_packages.commands_to_install(remedy.what)))
+            return Step(_INSTALL[remedy.what], one_line(system_packages.commands_to_install(remedy)))
         case remedies.SetVariable():
             return Step(f"Set {remedy.name}.", variable_line(remedy.name, remedy.value))
         case remedies.UnsetVariable():

@@ -53,6 +53,9 @@ class Elf:
         names = self._read(*sections[self._names_section][4:6])
         return next(((row[4], row[5]) for row in sections if _text_at(names, row[0]) == name), None)
 
+    def contents(self, section: str) -> bytes:
+        return self._read(*self.section(section) or (0, 0))
+
     def check_sections(self) -> None:
         # Device code has kinds of section of its own, some of which take no room in the file either.
         if any(row[1] < _SHT_NOBITS and row[4] + row[5] > self._size for row in self._sections()):

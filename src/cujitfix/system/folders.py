@@ -4,6 +4,7 @@ import os
 
 from cujitfix.settings import folder_variable
 from cujitfix.system import host
+from cujitfix.system.common import names_in, stamp_of
 
 # All that any release has kept in the cache's folder, at the format that it wrote.
 _CACHE_FOLDERS = ("cache/v1", "carried/v1", "headers/v1", "homes/v1", "starts/v1")
@@ -24,6 +25,28 @@ def empty_cache() -> None:
     if base := own_folder("cache"):
         for name in _CACHE_FOLDERS:
             shutil.rmtree(os.path.join(base, name), ignore_errors=True)
+
+
+def note_use(path: str) -> None:
+    try:
+        os.utime(path)
+    except OSError:
+        pass  # it will only be pruned sooner
+
+
+def prune(folder: str, keep: int) -> None:
+    """Delete all but the entries that were last used. Call it after adding one."""
+    paths = [os.path.join(folder, name) for name in names_in(folder)]
+    for path in sorted(paths, key=lambda path: stamp_of(path)[3:], reverse=True)[keep:]:
+        try:
+            if os.path.isdir(path):
+                import shutil
+
+                shutil.rmtree(path)
+            else:
+                os.unlink(path)
+        except OSError:
+            continue  # another process was first
 
 
 def exposed_part(base: str, path: str, trusted_like: str | None = None) -> str | None:

@@ -103,6 +103,14 @@ def read_binary(path: str, marker: str = "", symbol: str = "") -> Binary:
     return _with_library(path, inspect)
 
 
+def read_section(path: str, name: str) -> bytes:
+    """Nothing if the file or the section is missing."""
+    try:
+        return _with_library(path, lambda file: file.contents(name))
+    except BinaryError:
+        return b""
+
+
 def open_library(path: str, shared: bool) -> ctypes.CDLL:
     try:
         return ctypes.CDLL(path, os.RTLD_GLOBAL if shared else os.RTLD_LOCAL)

@@ -80,6 +80,10 @@ def read_binary(path: str, marker: str = "", symbol: str = "") -> Binary:
     return Binary(needed=needed, folders=(os.path.dirname(path),), version=version)
 
 
+def read_section(path: str, name: str) -> bytes:
+    return b""
+
+
 def open_library(path: str, shared: bool) -> ctypes.CDLL:
     # Given a full path, ctypes searches only the DLL's own folder and the system's for what it needs.
     return ctypes.CDLL(path)

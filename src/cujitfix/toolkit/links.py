@@ -13,8 +13,9 @@ from cujitfix.inventory.model import Copy
 from cujitfix.resolver.plan import LinkedToolkit
 from cujitfix.system import host
 from cujitfix.system.common import names_in, stamp_of
-from cujitfix.system.folders import exposed_part, make_private, own_folder
+from cujitfix.system.folders import exposed_part, make_private, note_use, own_folder, prune
 
+_MOST_KEPT = 64
 _WINDOWS = host.NAME == "windows"
 _FOLDERS = {"lib": "bin", "static": "lib/x64", "nvvm/lib64": "nvvm/bin"} if _WINDOWS else {"static": "lib"}
 # Where two sources have a header of one name, the earlier wins.
@@ -83,7 +84,8 @@ def _link(source: str, target: str, hard: bool) -> None:
         shutil.copy(source, target)
 
 
-def _fill(folder: str, plan: LinkedToolkit) -> None:
+def _layout(plan: LinkedToolkit) -> dict[str, str]:
+    """The source of each link."""
     links: dict[str, str] = {}
     for copy in _copies(plan):
         for name, source in _links(copy):
@@ -91,12 +93,20 @@ def _fill(folder: str, plan: LinkedToolkit) -> None:
     stubs = [os.path.join(copy.folder, "stubs", UNVERSIONED_DRIVER) for copy in plan.copies if copy.kind == CUDART]
     if not _WINDOWS and (driver := plan.driver or next(filter(os.path.exists, stubs), None)):
         links |= {f"lib/stubs/{name}": driver for name in (UNVERSIONED_DRIVER, DRIVER)}
+    return links
+
+
+def _can_run_from(folder: str) -> bool:
+    return sys.platform == "win32" or not os.statvfs(folder).f_flag & getattr(os, "ST_NOEXEC", 0)
+
+
+def _fill(folder: str, links: dict[str, str], nvcc: Copy | None) -> None:
+    # Callers resolve these two, and would then look for the rest beside the original.
+    real = ["lib/libcudart_static.a", *(["bin/nvcc"] if _can_run_from(os.path.dirname(folder)) else [])]
     for name, source in links.items():
-        # Callers resolve these two, and would then look for the rest beside the original.
-        _link(source, os.path.join(folder, name), hard=_WINDOWS or name in ("bin/nvcc", "lib/libcudart_static.a"))
+        _link(source, os.path.join(folder, name), hard=_WINDOWS or name in real)
     for name in ("bin", "include", "lib"):
         os.makedirs(os.path.join(folder, name), exist_ok=True)
-    nvcc = next((copy for copy in plan.copies if copy.kind == NVCC), None)
     if not _WINDOWS:
         os.symlink("lib", os.path.join(folder, "lib64"))
     if nvcc and _WINDOWS:
@@ -113,14 +123,15 @@ def _build_in(base: str, name: str, plan: LinkedToolkit) -> str:
         raise PermissionError(f"other users can write to {exposed}")
     folder = os.path.join(parent, name)
 
+    links, nvcc = _layout(plan), next((copy for copy in plan.copies if copy.kind == NVCC), None)
+    names = [*links, "bin", "include", "lib" if _WINDOWS else "lib64", *(["bin/nvcc.profile"] if nvcc else [])]
+
     def is_whole() -> bool:
-        return os.path.isdir(folder) and all(
-            os.path.exists(os.path.join(folder, _place(copy))) for copy in _copies(plan)
-        )
+        return all(os.path.lexists(os.path.join(folder, name)) for name in names)
 
     if not is_whole():
         with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as scratch:
-            _fill(os.path.join(scratch, "new"), plan)
+            _fill(os.path.join(scratch, "new"), links, nvcc)
             try:
                 if os.path.isdir(folder) and not is_whole():  # a cleaner has been at it
                     os.rename(folder, os.path.join(scratch, "old"))
@@ -128,6 +139,8 @@ def _build_in(base: str, name: str, plan: LinkedToolkit) -> str:
             except OSError:
                 if not is_whole():  # or another process was first
                     raise
+        prune(parent, keep=_MOST_KEPT)
+    note_use(folder)
     return host.compilers_path(folder)
 
 

@@ -1,7 +1,9 @@
 """CuPy."""
 
 import os
+import sys
 from collections.abc import Iterator
+from importlib import import_module
 
 from cujitfix.catalog import routes, usual
 from cujitfix.catalog.parts import (
@@ -45,9 +47,18 @@ def _read(cupy: Consumer) -> Iterator[Consumer]:
     yield cupy._replace(major=major)
 
 
+def _root_in_use() -> object:
+    return sys.modules["cupy.cuda"].get_cuda_path()
+
+
+def _headers_in_use() -> object:
+    return _root_in_use(), import_module("cuda.pathfinder").find_nvidia_header_directory("cudart")
+
+
 def _headers(need: Need, cupy: Consumer) -> Iterator[Need]:
     if cupy.version >= (14,):
-        yield need._replace(search=routes.PATHFINDER, roots=routes.PATHFINDER_ROOTS, setting=usual.FROM_NOW_ON)
+        setting = usual.WHILE_IMPORTING._replace(settle=_headers_in_use)
+        yield need._replace(search=usual.pathfinders_header_search(), roots=routes.PATHFINDER_ROOTS, setting=setting)
     elif (cupy.major or 0) >= 12 or cupy.version >= (13,):  # it passes over a CUDA_PATH that does not exist
         yield need if os.path.exists(os.environ.get("CUDA_PATH", "")) else need._replace(roots=need.roots[1:])
 
@@ -75,9 +86,9 @@ _NEEDS = (
         extras=(CRT,),
         before="cupy",
         means=TOOLKIT,
-        search=(routes.FIRST_ROOT, routes.INTERPRETER, routes.MATCHING_WHEEL),
+        search=(routes.FIRST_ROOT, routes.PREFIX, routes.MATCHING_WHEEL),
         roots=_ROOTS,
-        setting=Setting(names=("CUDA_PATH",), settle="cupy.cuda:get_cuda_path"),
+        setting=Setting(names=("CUDA_PATH",), settle=_root_in_use),
         rules=(SAME_AS_NVRTC,),
         read=_headers,
     ),

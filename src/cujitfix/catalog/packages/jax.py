@@ -60,6 +60,7 @@ _NEEDS = (
         before="jax",
         means=TOOLKIT,
         search=usual.XLA_SEARCH,
+        faulty=usual.XLA_FAULTY,
         setting=Setting(names=("CUDA_ROOT",)),
         rules=(REACHES_GPU,),
         read=_root,

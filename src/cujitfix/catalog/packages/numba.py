@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from importlib import import_module
 
 from cujitfix.catalog import routes, usual
 from cujitfix.catalog.parts import (
@@ -35,27 +36,29 @@ def _built_in_toolkit(need: Need, numba: Consumer) -> Iterator[Need]:
     yield need._replace(newest_major=12) if numba.version < (0, 62) else need
 
 
+def _paths_in_use() -> object:
+    return import_module("numba.cuda.cuda_paths").get_cuda_paths()
+
+
+def _with_header_search(need: Need, numba: Consumer) -> Iterator[Need]:
+    yield need._replace(search=usual.pathfinders_header_search())
+
+
+_FROM_A_TOOLKIT = Need(
+    before="numba.cuda",
+    means=TOOLKIT,
+    roots=routes.PATHFINDER_ROOTS,
+    setting=usual.WHILE_IMPORTING._replace(settle=_paths_in_use),
+    rules=(SAME_AS_NVRTC,),
+)
 _OF_NUMBA_CUDA = (
     Need(parts=(CUDART,), before="numba.cuda", search=routes.PATHFINDER, roots=routes.PATHFINDER_ROOTS),
-    Need(
-        parts=(NVVM, LIBDEVICE),
-        before="numba.cuda",
-        means=TOOLKIT,
-        search=(*routes.PATHFINDER, routes.WHEEL, routes.INTERPRETER),
-        roots=routes.PATHFINDER_ROOTS,
-        setting=usual.FROM_NOW_ON,
-        rules=(SAME_AS_NVRTC,),
+    _FROM_A_TOOLKIT._replace(parts=(NVVM, LIBDEVICE), decisive=(NVVM,), search=routes.PATHFINDER),
+    _FROM_A_TOOLKIT._replace(
+        parts=(LIBDEVICE,), search=(routes.PREFIX, routes.WHEEL, routes.FIRST_ROOT, routes.DEFAULT_TOOLKIT)
     ),
-    Need(
-        parts=(RUNTIME,),
-        extras=(CRT,),
-        before="numba.cuda",
-        means=TOOLKIT,
-        search=routes.PATHFINDER,
-        roots=routes.PATHFINDER_ROOTS,
-        setting=usual.FROM_NOW_ON,
-        rules=(SAME_AS_NVRTC,),
-        feature="half precision and CUDA C++ in numba",
+    _FROM_A_TOOLKIT._replace(
+        parts=(RUNTIME,), extras=(CRT,), feature="half precision and CUDA C++ in numba", read=_with_header_search
     ),
 )
 _OF_BUILT_IN = (
@@ -65,9 +68,9 @@ _OF_BUILT_IN = (
         decisive=(NVVM, LIBDEVICE),
         before="numba.cuda",
         means=TOOLKIT,
-        search=(routes.INTERPRETER, routes.FIRST_ROOT, routes.SYSTEM_TOOLKIT, routes.LIBRARY_PATH, routes.SYSTEM),
+        search=(routes.PREFIX, routes.FIRST_ROOT, routes.SYSTEM_TOOLKIT, routes.LIBRARY_PATH, routes.SYSTEM),
         roots=(routes.CUDA_HOME, routes.CUDA_PATH, routes.DEFAULT_TOOLKIT),
-        setting=Setting(names=("CUDA_HOME",), settle="numba.cuda.cuda_paths:get_cuda_paths"),
+        setting=Setting(names=("CUDA_HOME",), settle=_paths_in_use),
         rules=(REACHES_GPU, WITHIN_DRIVER, PLAIN_BIN),
         read=_built_in_toolkit,
     ),

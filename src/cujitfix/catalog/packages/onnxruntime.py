@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 from cujitfix.catalog import routes
-from cujitfix.catalog.parts import CUDART, PARTS
-from cujitfix.catalog.reading import binary_at, with_libraries
+from cujitfix.catalog.reading import binary_at, need_for
 from cujitfix.catalog.rows import Consumer, Job, Need, Row
 from cujitfix.system import host
 from cujitfix.system.common import expand
@@ -13,13 +12,12 @@ from cujitfix.system.common import expand
 def _libraries(need: Need, package: Consumer) -> Iterator[Need]:
     provider = "onnxruntime_providers_cuda.dll" if host.NAME == "windows" else "libonnxruntime_providers_cuda.so"
     for path in expand(package.distribution.site, f"onnxruntime/capi/{provider}"):
-        linked = list(binary_at(path).needed)
-        yield from with_libraries(need, linked)
+        linked = need_for(binary_at(path).needed, need.before, need.search)
+        yield linked
         # Newer builds open these two only for a model that needs them.
-        majors = [PARTS[CUDART].majors_of(name) for name in linked if name in PARTS[CUDART].sonames()]
         for name, feature in (("cudnn", "convolutions"), ("cufft", "Fourier transforms")):
-            if majors and set(PARTS[name].sonames()).isdisjoint(linked):
-                yield need._replace(parts=(name,), major=majors[0][0], feature=f"ONNX Runtime's {feature}")
+            if linked.major and name not in linked.parts:
+                yield need._replace(parts=(name,), major=linked.major, feature=f"ONNX Runtime's {feature}")
 
 
 # The model is y = x @ w, written field by field in protobuf's format, with the field numbers of onnx.proto.

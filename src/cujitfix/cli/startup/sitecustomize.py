@@ -26,13 +26,13 @@ def _leave_the_path():  # type: () -> None
     entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
     # `PYTHONPATH=$PYTHONPATH:more` makes an empty entry of an empty value, and that means the current folder.
     if len(entries) > 1 and _HERE + os.sep in entries and _HERE in sys.path:
-        place = sys.path.index(_HERE)
+        # A script that takes care to avoid it gives the same text, so there the folder must hide nothing.
         try:
             current = os.getcwd()
         except OSError:
             current = _HERE
-        if current not in sys.path[:place]:
-            sys.path[place:] = [current] + [entry for entry in sys.path[place:] if entry != current]
+        if current not in sys.path:
+            sys.path.append(current)
     sys.path[:] = [entry for entry in sys.path if os.path.normpath(entry) != _HERE]
 
 

@@ -39,8 +39,9 @@ _ONLY_ASKS_IF_DEFINED = re.compile(r"(?:\bdefined[ \t(]*|#[ \t]*(?:(?:el)?ifn?de
 _WORD_LETTERS = string.ascii_letters + string.digits + "_$"
 _OPENING = re.compile(r"\s*\(")
 _DEFINE_LINE = re.compile(r"\s*#\s*define\s+([\w$]+)\(([^)]*)\)")
+# Macros whose value no key covers: __BASE_FILE__ would carry one source's name to others in a precompiled header.
 # Also the beginnings of those names, which ## could complete.
-_CLOCK_OR_PIECE = re.compile(r"__(?:(?:DATE|TIME|TIMESTAMP)_{0,2}|DAT?|TIM?|has_?|has_in?c?l?u?d?)\b")
+_CLOCK_OR_PIECE = re.compile(r"__(?:(?:DATE|TIME|TIMESTAMP|BASE(?:_FILE)?)_{0,2}|DAT?|TIM?|has_?|has_in?c?l?u?d?)\b")
 _NAME = re.compile(r'"([^"\n]+)"|<([^>\n]+)>')
 _WORD = re.compile(r'"[^"]*"|[A-Za-z_$][\w$]*')
 _PREDEFINED = re.compile(r"__[A-Z]|__cp|_[A-Z]+\d|CUDA")
@@ -110,7 +111,9 @@ def parse(data: bytes) -> Directives:
         if "has_include" in lowered or "has_embed" in lowered or _CLOCK_OR_PIECE.search(reading):
             code = _LITERAL_OR_COMMENT.sub(lambda token: token[1] or " ", reading)
             if _CLOCK_OR_PIECE.search(code):
-                raise Unkeyable("the result may depend on the clock, or on a name that is pasted together")
+                raise Unkeyable(
+                    "the result may depend on the clock or the source's name, or on a name that is pasted together"
+                )
             _collect_probes(code, found)
     return found
 

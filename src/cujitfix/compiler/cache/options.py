@@ -43,13 +43,13 @@ class Effects(Record):
     folders: tuple[str, ...]
     prelude: bytes  # the directives that the options stand for
     records_paths: bool  # debug information holds the current folder, and each file's time
+    unknown: str  # an option that may use files, if any
 
 
 @lru_cache(maxsize=256)
-def effects_of(options: tuple[str, ...]) -> Effects:
-    """Raises Unkeyable."""
+def _read(options: tuple[str, ...]) -> Effects:
     folders: list[str] = []
-    prelude, debug = [], False
+    prelude, debug, unknown = [], False, ""
     remaining = iter(options)
     for option in remaining:
         text = option.strip()
@@ -68,9 +68,23 @@ def effects_of(options: tuple[str, ...]) -> Effects:
             if any(
                 part.lstrip("-").partition("=")[0] not in _PURE_FOR_PTXAS for part in value.replace(",", " ").split()
             ):
-                raise Unkeyable(f"the option {option} may use files")
+                unknown = option
         elif flag in _DEBUG:
             debug = True
         elif kind is None and flag not in _PURE:
-            raise Unkeyable(f"the option {option} may use files")
-    return Effects(tuple(folders), "\n".join(prelude).encode("utf-8", "surrogateescape"), debug)
+            unknown = option
+    return Effects(tuple(folders), "\n".join(prelude).encode("utf-8", "surrogateescape"), debug, unknown)
+
+
+def effects_of(options: tuple[str, ...]) -> Effects:
+    """Raises Unkeyable."""
+    effects = _read(options)
+    if effects.unknown:
+        raise Unkeyable(f"the option {effects.unknown} may use files")
+    return effects
+
+
+def prelude_and_folders(options: tuple[str, ...]) -> tuple[bytes, tuple[str, ...]]:
+    """Whatever the other options are."""
+    effects = _read(options)
+    return effects.prelude, effects.folders

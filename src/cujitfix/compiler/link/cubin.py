@@ -23,9 +23,6 @@ class Cubin(Elf):
         super().__init__(read, len(data))
         self.is_device_code = self.machine == _EM_CUDA
 
-    def contents(self, section: str) -> bytes:
-        return self._read(*self.section(section) or (0, 0))
-
     def check(self) -> None:
         """nvJitLink takes a table of sections that was wiped for a file without code, and reports success."""
         self.check_sections()

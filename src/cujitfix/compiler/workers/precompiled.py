@@ -4,12 +4,15 @@ NVRTC does not notice that a header has changed, and accepts only files that thi
 gives a key that covers all that those lines depend on. At any sign of trouble the source is compiled the plain way.
 """
 
+import contextlib
 import os
 import re
 import shutil
+import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 from cujitfix.compiler.calls import CompileCall, perform
@@ -71,6 +74,27 @@ def preamble_of(source: bytes) -> Preamble | None:
 def scratch_folder() -> str:
     """A name for a folder that does not exist yet. Raises OSError."""
     return os.path.join(tempfile.gettempdir(), f"cujitfix-{os.urandom(8).hex()}")
+
+
+@contextlib.contextmanager
+def _made(folder: str) -> Iterator[None]:
+    """An empty folder. On Linux it goes afterwards, and a shell removes it if this process is killed first."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if sys.platform == "win32":  # only workers precompile there, and they or their parent remove it
+        os.mkdir(folder, 0o700)
+        yield
+        return
+    command = ["/bin/sh", "-c", 'trap "" HUP INT TERM; read _; command -p rm -rf -- "$0"', folder]
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, env={}, start_new_session=True
+    ) as guard:
+        try:
+            os.mkdir(folder, 0o700)
+            yield
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+            guard.kill()
 
 
 class _Saved:
@@ -147,20 +171,16 @@ class Precompiler:
         saving = call if preamble.before_code else call._replace(source=top, expressions=())
         path = os.path.join(self._scratch, "preamble.pch")
         self._make_room()
-        shutil.rmtree(self._scratch, ignore_errors=True)
         try:
-            os.mkdir(self._scratch, 0o700)
-            result = perform(_with_file(saving, "--create-pch", path), self._compiler)
-            # A warning about the preamble would be missing from the later logs.
-            places = _PLACE_IN_LOG.findall(result.log)
-            quiet = all(file == call.name and int(line) > top.count(b"\n") for file, line in places)
-            if quiet and not _went_wrong(result):
-                self._saved[sharing.key] = _Saved(path)
-            elif not (result.status and preamble.before_code):  # else the mistake may be this source's alone
-                self._refuse(sharing.key)
+            with _made(self._scratch):
+                result = perform(_with_file(saving, "--create-pch", path), self._compiler)
+                # A warning about the preamble would be missing from the later logs.
+                places = _PLACE_IN_LOG.findall(result.log)
+                quiet = all(file == call.name and int(line) > top.count(b"\n") for file, line in places)
+                if quiet and not _went_wrong(result):
+                    self._saved[sharing.key] = _Saved(path)
+                elif not (result.status and preamble.before_code):  # else the mistake may be this source's alone
+                    self._refuse(sharing.key)
         except OSError:
             self._refuse(sharing.key)
-        finally:
-            if sys.platform != "win32":
-                shutil.rmtree(self._scratch, ignore_errors=True)
         return result if preamble.before_code else None

@@ -65,6 +65,10 @@ class Preloads:
         needed = [consumer.pair.linker_symbols, *(copy.version for copy in feeders if copy)]
         return bool(linker and not all(linker_fits(linker, version) for version in needed if version))
 
+    def _is_incurable(self, outcome: Outcome) -> bool:
+        """Whether even the chosen linker is too old for it, so that to force that on others would be in vain."""
+        return self._needs_cure(outcome, outcome.nvrtc, outcome.nvjitlink)
+
     def _users(self, chosen: Copy) -> list[_User]:
         """Those whose copy is still open to choice."""
         if chosen.loaded or not self._free:
@@ -77,7 +81,8 @@ class Preloads:
                 found = nvrtc if kind == NVRTC else linker
                 # Its trouble may lie with the other library of the pair.
                 has_it = found and self._is_sound(found) and found.version.release == chosen.version.release
-                users.append(_User(outcome.consumer, found, not has_it and self._needs_cure(outcome, nvrtc, linker)))
+                keeps_it = has_it or (kind == NVJITLINK and self._is_sound(found) and self._is_incurable(outcome))
+                users.append(_User(outcome.consumer, found, not keeps_it and self._needs_cure(outcome, nvrtc, linker)))
         return users + [
             _User(each, unaided.found_in_major(self._inventory, each, kind, major)) for each in _UNKNOWN_USERS
         ]
@@ -94,7 +99,7 @@ class Preloads:
         consumers = [user.consumer for user in users]
         for outcome in (outcome for outcome in self.outcomes if outcome.consumer in consumers):
             nvrtc, linker = (copy, outcome.nvjitlink) if copy.kind == NVRTC else (outcome.nvrtc, copy)
-            if self._needs_cure(outcome, nvrtc, linker):
+            if self._needs_cure(outcome, nvrtc, linker) and not self._is_incurable(outcome):
                 return False
         return True
 
@@ -153,7 +158,10 @@ class Preloads:
         unannounced = [user for user in users if not user.consumer.row.modules or user.consumer.pair.finds == PROBING]
         at_start = any(user.needs_cure for user in unannounced)
         if is_linker and (at_start or self._may_break_one(displaced, users)):
-            cure = max([chosen, *(copy for _, copy in displaced)], key=lambda copy: copy.version.release)
+            found = [user.finds for user in users if user.finds and self._is_sound(user.finds)]
+            newest = max(found, key=lambda copy: copy.version.release, default=chosen)
+            is_enough = newest.version.release != chosen.version.release and self._suits(newest, users)
+            cure = newest if is_enough else max(chosen, newest, key=lambda copy: copy.version.release)
             at_start = True
         if cure is not chosen:
             reason = "a package finds it without cujitfix"

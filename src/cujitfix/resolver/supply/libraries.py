@@ -3,26 +3,34 @@
 import os
 
 from cujitfix.catalog import routes
+from cujitfix.catalog.architectures import FIRST_TURING
 from cujitfix.catalog.downloads import Download
 from cujitfix.catalog.parts import NVJITLINK, NVRTC, PAIR, PARTS
 from cujitfix.catalog.rows import PINNED, Consumer, Need
 from cujitfix.findings import WARNING, Finding, listed
 from cujitfix.inventory.model import Copy, Inventory
-from cujitfix.releases import FIRST_WITH_LINKER, MAJORS, RELEASES, Version
+from cujitfix.releases import FIRST_WITH_LINKER, MAJORS, RELEASES, Version, archs_of
+from cujitfix.remedies import ByHand
 from cujitfix.resolver import faults, unaided
 from cujitfix.resolver.pair.choice import builtins_for, choose
 from cujitfix.resolver.plan import Plan, Preload, Request, Supply
 from cujitfix.system import host
 
 
+def _gpus_dropped_by(inventory: Inventory, major: int) -> list[int]:
+    oldest = min(archs_of(Version((major, 0))))
+    return [gpu.arch for gpu in inventory.gpus or () if gpu.arch < oldest]
+
+
 def usual_major(inventory: Inventory, plan: Plan, options: list[int]) -> int:
     """For a library whose name suits several."""
     in_use = [consumer.major for consumer in inventory.consumers] + [plan.toolchain.major]
     runnable = [major for major in options if inventory.runs(major)] or options
+    runnable = [major for major in runnable if not _gpus_dropped_by(inventory, major)] or runnable
     return next((major for major in in_use if major in runnable), None) or runnable[-1]
 
 
-def package_for(inventory: Inventory, kind: str, soname: str, major: int) -> Download:
+def download_for(inventory: Inventory, kind: str, soname: str, major: int) -> Download:
     part = PARTS[kind]
     if part.any_minor or kind in PAIR:  # these follow CUDA's releases
         releases = [release for release in RELEASES if release.major == major]
@@ -30,7 +38,9 @@ def package_for(inventory: Inventory, kind: str, soname: str, major: int) -> Dow
         return Download(kind, max((release for release in releases if release <= limit), default=releases[0]))
     number = soname.rpartition(".so.")[2] if ".so." in soname else soname.rpartition("_")[2].removesuffix(".dll")
     # A small number is that of an interface, and not of the wheel.
-    return Download(kind, Version((major,)), own=f"{number}.*" if number not in ("0", "1") else "")
+    download = Download(kind, Version((major,)), own=f"{number}.*" if number not in ("0", "1") else "")
+    has_early_gpu = any(gpu.arch < FIRST_TURING for gpu in inventory.gpus or ())
+    return download._replace(below="9.11") if has_early_gpu and part.conda == "cudnn" and number == "9" else download
 
 
 class Supplier:
@@ -84,7 +94,7 @@ class Supplier:
 
     def lack(self, kind: str, soname: str, major: int | None) -> None:
         major = major or usual_major(self.inventory, self.plan, PARTS[kind].majors_of(soname) or MAJORS)
-        self.missing.setdefault(soname, package_for(self.inventory, kind, soname, major))
+        self.missing.setdefault(soname, download_for(self.inventory, kind, soname, major))
         for other, name in self.dependencies(kind, major):
             if not self.best(other, name, major):
                 self.lack(other, name, major)
@@ -165,6 +175,11 @@ class Supplier:
                 consumer, need, findings=() if consumer.pair.compiles else (fault,)
             )  # its NVRTC's fault tells it
         self.decide()
+        if self.missing and self.major and (dropped := _gpus_dropped_by(inventory, self.major)):
+            what = f"is for CUDA {self.major}, which does not support sm_{dropped[0]}"
+            other = ByHand(f"Use a build of {consumer.name} for an earlier CUDA.")
+            fault = faults.unmet(inventory, consumer, need, "arch-unsupported", what, other)
+            return Supply(consumer, need, findings=(fault.with_facts(arch=f"sm_{dropped[0]}"),))
         if files := [soname for soname in self.missing if soname not in self.lost]:
             what = f"needs {listed(files)}, which {'are' if len(files) > 1 else 'is'} not on this machine"
             finding = faults.unmet(

@@ -46,7 +46,7 @@ class PinnedSupplier(Supplier):
             else:
                 self.lack(kind, soname, self.major)
                 if version:
-                    self.missing[soname] = self.missing[soname]._replace(own=version)
+                    self.missing[soname] = self.missing[soname]._replace(own=version, below="")
                 continue
             if finding and wheel not in told:
                 told.add(wheel)

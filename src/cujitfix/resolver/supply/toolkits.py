@@ -110,6 +110,7 @@ class Fit:
             for release in {*RELEASES, *present} - {UNKNOWN.release}
             if self.consumer.major in (None, release.major)
             and release.major <= self.need.newest_major
+            and release not in self.need.faulty
             and not self.flaw(release)
         ]
         if OLDEST in self.need.rules:
