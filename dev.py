@@ -1,7 +1,9 @@
-"""Sets up and runs the demonstration or the tests. Needs only Python, and a C compiler for the tests.
+"""Sets up and runs the demonstration or the tests. Needs only Python.
 
 python3 dev.py demo
-python3 dev.py test [--large] [PYTEST ARGUMENTS]    --large runs only the tests of packages of many gigabytes
+python3 dev.py test [PYTEST ARGUMENTS]               the linters, and tests/unit and tests/integration
+python3 dev.py test --extended [PYTEST ARGUMENTS]    tests/extended, tests/windows and tests/gpu
+python3 dev.py test --large [PYTEST ARGUMENTS]       the tests of packages of many gigabytes
 """
 
 import os
@@ -13,8 +15,18 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-# Test marks, and the programs that they need beyond a C compiler.
-EXTRA_TOOLS = {"conda": ["micromamba"], "wine": ["wine", "x86_64-w64-mingw32-gcc", "micromamba"]}
+TIERS = {
+    "": "(unit or integration) and not extended and not large",
+    "--extended": "(extended or windows or gpu) and not large",
+    "--large": "large",
+}
+# The programs that the tests of each mark need. All of these also need a private mount namespace.
+TOOLS = {
+    "integration": ["g++"],
+    "extended": ["g++", "git", "micromamba"],
+    "windows": ["wine", "x86_64-w64-mingw32-gcc", "micromamba"],
+    "large": ["g++", "micromamba"],
+}
 
 
 def run(*command):
@@ -50,26 +62,34 @@ def demo():
         sys.exit(step("3. The same program, under cujitfix", "cujitfix", "run", "--", *program))
 
 
+def lacks(mark, python):
+    """What the tests of this mark need and this machine does not have."""
+    if sys.platform != "linux" or os.uname().machine != "x86_64":
+        return ["Linux on x86-64"]
+    missing = [tool for tool in TOOLS[mark] if not shutil.which(tool)]
+    trial = subprocess.run([python, "-m", "support.namespace"], cwd=ROOT / "tests", capture_output=True)
+    return missing + ["root or user namespaces"] * bool(trial.returncode)
+
+
 def test(arguments):
     python = environment(".venv", "-e", ".[dev]")
-    left_out = {}
-    for mark, tools in EXTRA_TOOLS.items():
-        if missing := [tool for tool in tools if not shutil.which(tool)]:
-            left_out[mark] = f"The {mark} tests need {', '.join(missing)}, which this machine lacks."
-    if left_out and os.environ.get("CI"):
-        sys.exit("\n".join(left_out.values()))
-    run(python, "-m", "ruff", "check")
-    run(python, "-m", "ruff", "format", "--check")
-    for platform in ("linux", "win32"):
-        run(python, "-m", "mypy", "--platform", platform)
-    tier = "large" if "--large" in arguments else "not large"
-    arguments = [word for word in arguments if word != "--large"]
-    marks = ["-m", " and ".join([tier, *(f"not {mark}" for mark in left_out)])]
+    tier = next((word for word in arguments if word in TIERS), "")
+    wanted = {"": ["integration"], "--extended": ["extended", "windows"], "--large": ["large", "windows"]}[tier]
+    left_out = {mark: missing for mark in wanted if (missing := lacks(mark, python))}
+    messages = [f"LEFT OUT: the {mark} tests, which need {', '.join(left_out[mark])}." for mark in left_out]
+    if messages and os.environ.get("CI"):
+        sys.exit("\n".join(messages))
+    if not tier:
+        run(python, "-m", "ruff", "check")
+        run(python, "-m", "ruff", "format", "--check")
+        for platform in ("linux", "win32"):
+            run(python, "-m", "mypy", "--platform", platform)
+    marks = " and ".join([TIERS[tier], *(f"not {mark}" for mark in left_out)])
+    others = [word for word in arguments if word != tier]
     try:
-        run(python, "-m", "pytest", "-q", "-n", min(os.cpu_count() or 1, 8), *marks, *arguments)
+        run(python, "-m", "pytest", "-q", "-n", min(os.cpu_count() or 1, 8), "-m", marks, *others)
     finally:
-        for message in left_out.values():
-            print(f"LEFT OUT: {message}")
+        print(*messages, sep="\n")
 
 
 if __name__ == "__main__":

@@ -20,6 +20,12 @@ settings.register_profile("long", settings.get_profile("seeded"), derandomize=Fa
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        item.add_marker(item.path.parent.name)
+
+
 @pytest.fixture
 def machine(tmp_path):
     yield Machine(tmp_path)

@@ -18,8 +18,8 @@ ERROR, WARNING, NOTE = "error", "warning", "note"
 class Finding(Record):
     """One thing that is wrong or worth knowing. docs/findings.md has an entry for each code.
 
-    `facts` describe it, and `remedies` say what to do. If there are remedies, `fix` and facts["command"] are written
-    from them, by `repair.wording`, before a user sees the finding.
+    `facts` describe it, and `remedies` say what to do. If there are remedies, `repair.wording` writes `fix` from
+    them before a user sees the finding.
     """
 
     code: str

@@ -1,4 +1,9 @@
+from pathlib import Path
+
 import cujitfix
+
+DATA = Path(__file__).parents[1] / "data"
+CHOLESKY = (DATA / "warp_cholesky_570.log").read_text()
 
 
 def found(log):

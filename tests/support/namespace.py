@@ -6,6 +6,8 @@ So the real loader and real packages see only the toolkits and drivers that a te
 import ctypes
 import os
 import stat
+import subprocess
+import tempfile
 from pathlib import Path
 
 from support import downloads
@@ -70,3 +72,9 @@ def prepare(root):
             _mount(toolkit, "/" / toolkit.relative_to(root), flags=_BIND)
 
     return enter
+
+
+if __name__ == "__main__":  # fails where the machine does not allow it
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "root/opt").mkdir(parents=True)
+        subprocess.run(["true"], preexec_fn=prepare(Path(folder, "root")), check=True)

@@ -15,7 +15,7 @@ from cujitfix.doctor.report import Report
 from cujitfix.doctor.spelling import Spelling, quote_path
 from cujitfix.findings import ERROR, WARNING, Finding
 from cujitfix.remedies import NEEDS_RESTART, Activate
-from cujitfix.repair.wording import Step, worded
+from cujitfix.repair.wording import Step, with_command, worded
 
 
 def _fetched_since_import() -> bool:
@@ -58,7 +58,8 @@ def _for_a_cell(step: Step) -> Step:
 def diagnose(quick: bool = False) -> notebook.Report:
     """Examine this environment as `cujitfix doctor` does, in child processes. With `quick`, run no package."""
     report = examine(prove=not quick)
-    own = [worded(finding.with_remedies(Activate(NEEDS_RESTART))) for finding in _of_this_process(report)]
+    restart = Activate(NEEDS_RESTART)
+    own = [with_command(worded(finding.with_remedies(restart))) for finding in _of_this_process(report)]
     report = conclude(report, [*own, *report.findings], active=activation.active_survey() is not None)
     if "ipykernel" in sys.modules:
         report = replace(report, steps=tuple(map(_for_a_cell, report.steps)))

@@ -11,6 +11,7 @@ from cujitfix.findings import Finding
 from cujitfix.remedies import ByHand, Fetch
 from cujitfix.repair.advice import finished
 from cujitfix.repair.builds import other_build
+from cujitfix.repair.wording import with_command
 
 _WRONG_BUILD = ("no-kernel-image", "driver-too-old", "arch-unsupported", "duplicate-packages")
 
@@ -67,4 +68,4 @@ def prescribe(finding: Finding, look: Look | None) -> Finding:
     fix_would_help = any(isinstance(each, Fetch) for each in finding.remedies)
     if look and finding.code in _WRONG_BUILD and not finding.is_cured and not fix_would_help:
         finding = _with_other_build(finding, look)
-    return finished(finding)
+    return with_command(finished(finding))

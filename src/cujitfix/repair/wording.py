@@ -136,8 +136,10 @@ def _text(paragraph: Step) -> str:
 
 
 def worded(finding: Finding) -> Finding:
-    """With the `fix` and the command that its remedies come to."""
-    if not finding.remedies:
-        return finding
-    finding = finding._replace(fix="\n".join(map(_text, paragraphs_of(finding))))
+    """With the `fix` that its remedies come to."""
+    return finding._replace(fix="\n".join(map(_text, paragraphs_of(finding)))) if finding.remedies else finding
+
+
+def with_command(finding: Finding) -> Finding:
+    """The doctor's findings also state their first command as a fact."""
     return finding.with_facts(command=command) if (command := command_of(finding)) else finding

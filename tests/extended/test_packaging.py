@@ -76,7 +76,7 @@ def test_the_sdist_holds_what_releases_wrote(sources):
     with tarfile.open(sources["sdist"]) as archive:
         held = {name.partition("/")[2] for name in archive.getnames()}
     needed = {str(path.relative_to(ROOT)) for path in (ROOT / "tests/released").rglob("*") if path.is_file()}
-    assert len(needed) > 20 and needed | {"tests/test_promises.py"} <= held
+    assert len(needed) > 20 and needed | {"tests/extended/test_promises.py"} <= held
 
 
 @pytest.mark.conda

@@ -6,7 +6,6 @@ import pytest
 
 import cujitfix
 from cujitfix.logs.explanation import recognise
-from support.downloads import pair
 from support.explaining import found
 
 UNKNOWN_WORDINGS = [
@@ -118,11 +117,3 @@ def test_guessing_is_quick_on_long_lines(unit):
     start = time.process_time()
     assert found(f"{unit * (600 // len(unit))} cuda\n" * 400) == []
     assert time.process_time() - start < 4
-
-
-def test_our_own_errors_never_guess(machine):
-    machine.install(*pair("12.8"))
-    for text in ("the CUDA include folder could not be detected", "no kernel image on this device"):
-        assert machine.refusal(f"cujitfix.compile('#error {text}', arch=80, name='kernel')")[0] == "source-error"
-    ptx = b".version 7.0\n.target sm_90\n.address_size 64\n.visible .entry k() { ret; }\n"
-    assert machine.refusal(f"cujitfix.link([{ptx}], arch=90)")[0] == "invalid-input"

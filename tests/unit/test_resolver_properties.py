@@ -45,10 +45,10 @@ def inventories(draw, consumers=True, loaded=True):
         if kind == "nvrtc" and not draw(rarely):
             copies.append(Copy("builtins", version, f"/{index}/builtins", "test"))
     return Inventory(
-        tuple(copies),
-        tuple(draw(st.lists(st.sampled_from(CONSUMERS), max_size=3, unique=True))) if consumers else (),
-        draw(st.none() | releases.map(lambda version: Driver(version, None, "test"))),
-        tuple(map(Gpu, draw(st.lists(st.sampled_from([61, 75, 89, 120, 121]), max_size=2)))),
+        copies=tuple(copies),
+        consumers=tuple(draw(st.lists(st.sampled_from(CONSUMERS), max_size=3, unique=True))) if consumers else (),
+        driver=draw(st.none() | releases.map(lambda version: Driver(version, None, "test"))),
+        gpus=tuple(map(Gpu, draw(st.lists(st.sampled_from([61, 75, 89, 120, 121]), max_size=2)))),
     )
 
 

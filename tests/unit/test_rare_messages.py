@@ -1,7 +1,5 @@
 """Each pattern answers a message, and each composed message gets its answer."""
 
-from pathlib import Path
-
 import pytest
 
 import cujitfix
@@ -9,10 +7,10 @@ from cujitfix.logs.clues import CLUES
 from cujitfix.logs.guessing import clues_in
 from cujitfix.logs.matching import match
 from cujitfix.logs.signatures import SIGNATURES
-from support.explaining import found
+from support.explaining import CHOLESKY, found
 from support.messages import COMPOSED, NEAR_MISSES, STATED, SUGGESTED
 
-LOGS = [case["log"] for case in COMPOSED] + [(Path(__file__).parent / "data" / "warp_cholesky_570.log").read_text()]
+LOGS = [case["log"] for case in COMPOSED] + [CHOLESKY]
 OF_ANOTHER_KIND = [
     "ValueError: SM90 attention requires equal head sizes",
     "ValueError: unsupported SM120 weight layout",

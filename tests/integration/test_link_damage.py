@@ -17,7 +17,7 @@ def test_a_file_whose_end_is_zeros_gives_link_error(machine, release):
     script = """
 def bare(kind, data):
     if not (child := os.fork()):
-        os._exit(cujitfix.ensure_toolchain()._linker.link([("x", kind, data)], ["-arch=sm_80"]).status)
+        os._exit(cujitfix.ensure_toolchain()._pair.linker.link([("x", kind, data)], ["-arch=sm_80"]).status)
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 cubin = whole("cubin").data
 codes = set()

@@ -4,7 +4,6 @@ import subprocess
 import textwrap
 import time
 import tracemalloc
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -16,12 +15,11 @@ from cujitfix.logs.cleaning import BLOCK
 from cujitfix.logs.clues import CLUES
 from cujitfix.logs.explanation import recognise
 from cujitfix.logs.signatures import SIGNATURES
+from support.explaining import CHOLESKY, DATA
 from support.messages import COMPOSED
 
-DATA = Path(__file__).parent / "data"
 PROVOKED = [json.loads(line) for line in (DATA / "provoked.jsonl").read_text(encoding="utf-8").splitlines()]
 CORPUS = COMPOSED + PROVOKED
-CHOLESKY = (DATA / "warp_cholesky_570.log").read_text()
 CODES = """
     linker-older-than-code linker-too-old library-not-found builtins-not-found nvvm-not-found header-not-found
     header-mismatch arch-unsupported no-kernel-image ptx-too-new driver-too-old driver-stub driver-mismatch
@@ -325,38 +323,6 @@ def test_chained_exceptions():
 def test_other_types_are_refused():
     with pytest.raises(cujitfix.CujitError, match="not int"):
         cujitfix.explain(222)
-
-
-def test_command_reads_a_file(machine, tmp_path):
-    path = tmp_path / "from powershell.txt"
-    path.write_bytes(DISGUISES["powershell"](CHOLESKY))
-    done = machine.cli("explain", path)
-    assert done.returncode == 0
-    assert all(text in done.stdout for text in ("shared-memory", "1,299,600", "101,376", "159x159"))
-
-
-def test_command_reads_standard_input_and_writes_json(machine):
-    done = machine.cli("explain", "--json", input=LINKER)
-    report = json.loads(done.stdout)
-    assert (done.returncode, report["schema"]) == (0, 1)
-    [finding] = report["findings"]
-    assert set(finding) == {"code", "summary", "fix", "facts", "certain", "severity"}
-    assert finding["code"] == "linker-older-than-code"
-
-
-def test_command_says_when_nothing_is_recognised(machine):
-    done = machine.cli("explain", input="CUDA out of memory")
-    assert (done.returncode, "Nothing" in done.stdout) == (1, True)
-    done = machine.cli("explain", "--json", input="")
-    assert (done.returncode, json.loads(done.stdout)) == (1, {"schema": 1, "findings": []})
-
-
-@pytest.mark.parametrize("argument", ["no-such.log", ".", "--no-such-option"])
-def test_command_refuses_wrong_usage(machine, argument):
-    done = machine.cli("explain", argument)
-    assert (done.returncode, done.stdout) == (2, "")
-    assert argument in done.stderr
-    assert "Traceback" not in done.stderr
 
 
 def stream(unit, blocks):

@@ -87,9 +87,9 @@ def test_without_a_cure_it_warns_first_and_fix_supplies_one(genesis, wheelhouse)
     genesis.install(nvrtc("13.0"), "pip").pretend_torch("13.0", body=TORCH.format("cu13"))
     done = genesis.cli("run", "--", "python", SCRIPT)
     assert_aborts(done)
-    warning, _, explanation = done.stderr.partition(FAILURE)
+    warning = done.stderr.partition(FAILURE)[0]
     assert "will abort" in warning and "`cujitfix fix`" in warning and "0.0.9" in warning
-    assert "[linker-older-than-code]" in explanation
+    assert "[linker-older-than-code]" in warning
     assert genesis.cli("fix", "--yes", "--wheels", wheelhouse(nvjitlink("13.0"))).returncode == 0
     assert_links(run(genesis, "import cujitfix"), "13.0")
 

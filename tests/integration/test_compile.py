@@ -62,7 +62,7 @@ def test_an_input_that_is_too_new_is_named_with_both_versions(machine, release):
         old, new = cujitfix.ensure_toolchain(), cujitfix.ensure_toolchain(min_version="13.1")
         codes = [new.compile(KERNEL, output=kind, arch=80, name="new.cu") for kind in ("ltoir", "ptx", "cubin")]
         errors = [failure(old.link, [old.compile(CALLEE, output="ltoir", arch=80), item]) for item in (*codes, codes[2].data)]
-        logs = [old._linker.link([("x", c.kind, c.data + b"\\0")], ["-arch=sm_80", "-lto"]).log for c in codes[:2]]
+        logs = [old._pair.linker.link([("x", c.kind, c.data + b"\\0")], ["-arch=sm_80", "-lto"]).log for c in codes[:2]]
         show([[[error.code, str(error)] for error in errors], [cujitfix.explain(log)[0].code for log in logs]])
         """
     )
@@ -188,13 +188,13 @@ def test_without_a_visible_gpu_the_error_says_to_pass_arch(machine, visible):
     assert "Pass arch" in machine.refusal("cujitfix.compile(KERNEL)", CUDA_VISIBLE_DEVICES=visible)[1]
 
 
-@pytest.mark.parametrize(("release", "part"), [("12.9", "_compiler"), ("12.4", "_linker"), ("12.8", "_linker")])
+@pytest.mark.parametrize(("release", "part"), [("12.9", "compiler"), ("12.4", "linker"), ("12.8", "linker")])
 def test_the_libraries_own_caches_would_call_cuinit(machine, release, part):
     machine.install(*pair(release)).driver("12.9", 89, init_status=100)
     script = (
         "import cujitfix; tc = cujitfix.ensure_toolchain(); {}; show(tc.link([tc.compile(KERNEL, output='ptx')]).arch)"
     )
-    for change, calls in (("pass", False), (f"tc.{part}._always = []", True)):
+    for change, calls in (("pass", False), (f"tc._pair.{part}._always = []", True)):
         assert machine.run(script.format(change), CUJITFIX_CACHE_MB=0).returncode == 0 or calls
         assert ("cuInit" in [call for call, _ in machine.driver_calls()]) == calls
 
@@ -241,6 +241,7 @@ def test_odd_input_works_or_gets_a_clear_error(machine):
         assert part in text
 
 
+@pytest.mark.extended
 def test_two_thousand_compiles_and_failures_leak_nothing(machine):
     growth = machine.install(*pair("12.4")).value(
         """

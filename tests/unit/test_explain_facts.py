@@ -2,11 +2,11 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import cujitfix
+from support.explaining import CHOLESKY
 from support.messages import STATED
 
 
@@ -92,7 +92,7 @@ def test_the_real_gcc_without_pythons_headers():
 
 
 def test_only_a_cholesky_is_told_of_the_blocked_factorisation():
-    log = (Path(__file__).parent / "data" / "warp_cholesky_570.log").read_text()
+    log = CHOLESKY
     estimate = "Error: LTO 'potrf_570_570_1_89_256_1_1_5_x'. Estimated shared memory requirement is 2599200B, but the limit is 101376B"
     assert all("blocked factorisation" in cujitfix.explain(text)[0].fix for text in (log, estimate))
     assert "blocked factorisation" not in cujitfix.explain(log.replace("potrf", "getrf"))[0].fix

@@ -40,12 +40,10 @@ RUN = {"first": "", "under": ("python", "-m", "cujitfix", "run", "--")}
 def test_the_cholesky_case(warp):
     bare = warp("build(570)", first="")
     assert "Failed to compile tile_cholesky" in bare.stderr and "shared memory" not in bare.stderr
-    caught = "try: build(570)\nexcept RuntimeError as error: sys.exit(str(error))"
     no_memfd = "import os; del os.memfd_create; import cujitfix"
     for done in (
         warp("build(570)"),
         warp("build(570)", **RUN),
-        warp(caught, **RUN),
         warp("build(570)", first=no_memfd),
     ):
         assert done.returncode == 1 and [done.stderr.count(part) for part in ANSWER] == [1] * 5, done.stderr

@@ -13,7 +13,7 @@ import pytest
 from cujitfix.catalog.packages import rows_for
 from cujitfix.doctor.trials import KERNEL, script_of
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 JOBS = {row.name: row.job for row in rows_for()}
 pytestmark = pytest.mark.gpu
 

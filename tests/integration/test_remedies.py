@@ -52,7 +52,8 @@ def test_a_change_of_major_takes_companions_and_old_wheels_along(machine):
     assert commands(machine, "--quick") == [
         f"uv pip uninstall torch torchvision nvidia-nccl-cu13 && uv pip install torch==2.11.0 torchvision {INDEX}cu126"
     ]
-    installed_by(machine, "torch", "conda")
+    for name in ("torch", "torchvision"):
+        installed_by(machine, name, "conda")
     assert commands(machine, "--quick") == ["conda install -c conda-forge pytorch-gpu cuda-version=12.9"]
 
 
