@@ -23,10 +23,10 @@ CONSUMER_MODULES = set(
     """.split()
 )
 # What the loader says when it misses one of CUDA's libraries. Windows names none.
-_ABOUT_CUDA = ("libcu", "libnv", "libnccl", "DLL load failed")
+_ABOUT_CUDA = ("libcu", "libnv", "libnccl", "libnpp", "DLL load failed", "one of its dependencies")
 # What cujitfix, once active, does just before a module is imported. Each may give something to do afterwards.
 listeners: "dict[str, Callable[[str], Afterwards]]" = {}
-# What it does for an extension module that fails to load.
+# What it does for a binary that fails to load.
 serve_extension: "Callable[[str, str], bool] | None" = None
 
 
@@ -131,6 +131,8 @@ class _Finder:
         top = name.partition(".")[0]
         starts = cls.waiting and (name in CONSUMER_MODULES or top in CONSUMER_MODULES or "madrona" in top)
         starts = starts or (name == "ctypes" and cls.waiting and cls.unchecked and _has_additions())
+        if name == "ctypes" and _is_being_imported(name):
+            _guarded(_watch_ctypes)
         if name in _asking or not (starts or name in listeners) or not _is_being_imported(name):
             return None
         finders: list[Any] = list(sys.meta_path)
@@ -147,23 +149,54 @@ class _Finder:
             _asking.discard(name)
 
 
+def _is_served(error: BaseException, name: str, path: str) -> bool:
+    """Whether a binary failed to load for want of CUDA, and is now worth another try."""
+    if not isinstance(error, ImportError | OSError) or not any(word in str(error) for word in _ABOUT_CUDA):
+        return False
+    _activate()
+    return bool(serve_extension and _guarded(serve_extension, name, path))
+
+
 def _create_dynamic(spec: "Any", *more: "Any") -> "Any":
-    """Loads an extension module as Python does. Only if that fails for want of CUDA is there more to do."""
+    """Loads an extension module as Python does."""
     if _Finder.waiting and _Finder.unchecked and spec.name not in sys.stdlib_module_names and _has_additions():
         _activate()
     try:
         return _pythons_create_dynamic(spec, *more)
     except BaseException as error:
-        if is_about_cuda := isinstance(error, ImportError) and any(word in str(error) for word in _ABOUT_CUDA):
-            _activate()
-        if not (is_about_cuda and serve_extension and _guarded(serve_extension, spec.name, spec.origin)):
+        if not _is_served(error, spec.name, spec.origin):
             _leave_traceback(error)
             raise
     return _pythons_create_dynamic(spec, *more)
 
 
-if "_pythons_create_dynamic" not in globals():  # a reload finds both in place
+def _open_library(name: "Any", *more: "Any") -> "Any":
+    """Opens a library as ctypes does. One without a path is not served: packages try such names, and then others."""
+    try:
+        return _pythons_open_library(name, *more)
+    except BaseException as error:
+        path = os.fsdecode(name) if isinstance(name, str | bytes | os.PathLike) else ""
+        is_a_file = os.path.dirname(path) and os.path.isfile(path)
+        if not (is_a_file and _is_served(error, os.path.basename(path), os.path.abspath(path))):
+            _leave_traceback(error)
+            raise
+    return _pythons_open_library(name, *more)
+
+
+def _watch_ctypes() -> None:
+    global _pythons_open_library
+    if _pythons_open_library is None:
+        native, name = __import__("_ctypes"), "LoadLibrary" if os.name == "nt" else "dlopen"
+        _pythons_open_library = getattr(native, name)
+        for names in (vars(module) for module in (native, sys.modules.get("ctypes")) if module):
+            names.update({key: _open_library for key, value in list(names.items()) if value is _pythons_open_library})
+
+
+if "_pythons_create_dynamic" not in globals():  # a reload finds all in place
     sys.meta_path.insert(0, _Finder)
     _pythons_create_dynamic, _imp.create_dynamic = _imp.create_dynamic, _create_dynamic
+    _pythons_open_library: "Any" = None
+    if "ctypes" in sys.modules:
+        _guarded(_watch_ctypes)
 if not CONSUMER_MODULES.isdisjoint(sys.modules) or ("ctypes" in sys.modules and _has_additions()):
     _activate()

@@ -4,6 +4,7 @@ from cujitfix.records import Record
 
 # What a system's own package manager provides.
 PYTHON_HEADERS, COMPILER, DRIVER = "python-headers", "compiler", "driver"
+LIBRARIES, LIBSTDCXX = "libraries", "libstdc++"
 # What is known of cujitfix's part in a failure.
 CURES, CAME_LATE, NEEDS_RESTART, MAY_CURE = "cures", "came-late", "needs-restart", "may-cure"
 
@@ -32,15 +33,39 @@ class ChangePackages(Record):
     install: tuple[str, ...] = ()
     reinstall: tuple[str, ...] = ()  # even if they are there, and without what they depend on
     remove: tuple[str, ...] = ()
+    leftovers: tuple[str, ...] = ()  # harmless once the new ones have overwritten them, and better removed first
     index_url: str = ""
     conda: tuple[str, ...] = ()  # the same wish in conda-forge's names, if it has such packages
     owner: str = ""  # the installed distribution whose installer must make the change
     purpose: str = "Run"  # what the line is introduced by
+    options: tuple["ChangePackages", ...] = ()  # all that would do, the best first, for when an index can be asked
+
+
+class Rebuild(Record):
+    """Build an installed package again from its source, against what is installed beside it."""
+
+    requirement: str
 
 
 class InstallSystemPackage(Record):
     what: str
     newest_gcc: int = 12  # that nvcc accepts. Every release of CUDA 12 and 13 accepts this one
+    oldest_gcc: int = 0  # whose libstdc++ will do
+    sonames: tuple[str, ...] = ()
+    series: str = ""  # of the driver whose kernel module runs
+    is_for_this_machine: bool = False  # of a driver. A log may be from another
+    on_host: bool = False
+
+
+THIS_USER = "<user>"
+
+
+class AsRoot(Record):
+    """Commands that change the machine."""
+
+    words: str  # what they do, in the imperative
+    commands: tuple[tuple[str, ...], ...]
+    on_host: bool = False  # and not in this container
 
 
 class SetVariable(Record):
@@ -76,7 +101,9 @@ Remedy = (
     Fetch
     | TryForwardDriver
     | ChangePackages
+    | Rebuild
     | InstallSystemPackage
+    | AsRoot
     | SetVariable
     | UnsetVariable
     | Activate

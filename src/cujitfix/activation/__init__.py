@@ -75,13 +75,13 @@ def before_import(module: str) -> Callable[[], None] | None:
 
 
 def serve_extension(name: str, path: str) -> bool:
-    """For an extension module that has failed to load. Tells whether it is worth another try."""
+    """For a binary that has failed to load. Tells whether it is worth another try."""
     from cujitfix.catalog.reading import need_for
     from cujitfix.catalog.rows import Consumer
-    from cujitfix.inventory.extensions import unmet_links
+    from cujitfix.inventory.extensions import links_of
 
     package = Consumer(name.partition(".")[0])
-    delivery = _serve(lambda _: [(package, need_for(unmet_links(path), name))])
+    delivery = _serve(lambda _: [(package, need_for(links_of(path).unmet, name))])
     return bool(delivery and any(supply.actions and not supply.lacking for supply in delivery.supplies))
 
 

@@ -12,10 +12,10 @@ def survey(settings: Settings, defects: dict[str, str] | None = None, thorough: 
     """`defects` are those that loading revealed, by path. `thorough` also looks at what no choice depends on."""
     inventory, request = take_inventory(settings), request_of(settings)
     if thorough:
-        from cujitfix.inventory.extensions import with_linked_packages
+        from cujitfix.inventory.examining import with_examined_packages
         from cujitfix.inventory.needs import needs_of, with_needs
 
-        inventory = with_linked_packages(with_gpus(inventory, exact=True))
+        inventory = with_examined_packages(with_gpus(inventory, exact=True))
         inventory = with_parts(with_needs(inventory, settings, needs_of(inventory)), settings, PARTS)
     inventory = inventory.with_defects(defects or {})
     plan = resolve(inventory, request)

@@ -90,6 +90,23 @@ def _of_cudnn(name: str, *, version: int, links_to: tuple[str, ...], opens: tupl
     )
 
 
+def _of_tensorrt(name: str, *, stem: str, links_to: tuple[str, ...] = ()) -> Part:
+    return _library(
+        name=name,
+        title="TensorRT",
+        stem=stem,
+        numbers=_same("10"),
+        windows=(f"{stem}_{{}}.dll",),
+        wheels={major: f"tensorrt-cu{major}-libs" for major in (11, 12, 13)},
+        own_folders=("tensorrt_libs",),
+        index_url="https://pypi.nvidia.com",
+        conda="",
+        companions=(),
+        links_to=links_to,
+        megabytes=3000,
+    )
+
+
 _AS_THE_MAJOR: dict[int, tuple[str, ...]] = {11: ("11",), 12: ("12",), 13: ("13",)}
 _NVRTC_WHEELS = _wheels("nvidia-cuda-nvrtc")
 _NVVM_WHEELS = _wheels("nvidia-cuda-nvcc", "nvidia-nvvm")
@@ -224,6 +241,24 @@ _ROWS = (
         opens=tuple(part.name for part in _OF_CUDNN), version_call="cudnnGetVersion",
     ),
     *_OF_CUDNN,
+    _library(name="npp", title="NPP", stem="nppc", numbers=_AS_THE_MAJOR, companions=("npp",), megabytes=150),
+    *(
+        _library(name=name, title="NPP", wheel="npp", numbers=_AS_THE_MAJOR, links_to=("npp",), megabytes=150)
+        for name in "nppial nppicc nppidei nppif nppig nppim nppist nppisu nppitc npps".split()
+    ),
+    _library(name="nvjpeg", title="nvJPEG", numbers=_AS_THE_MAJOR, megabytes=4),
+    _library(
+        name="nvfatbin", title="nvFatbin", numbers={12: ("12",), 13: ("13",)}, windows=(), companions=("nvFatbin",),
+        megabytes=1,
+    ),
+    _apart(name="cudss", title="cuDSS", numbers=_same("0", majors=(12, 13)), links_to=("cublas",), megabytes=70),
+    _library(
+        name="cutensor", title="cuTENSOR", numbers=_same("2"), wheels=_wheels("cutensor", "cutensor-cu13"), windows=(),
+        conda="cutensor", own_folders=("cutensor/lib",), links_to=("cublaslt",), megabytes=300,
+    ),
+    _of_tensorrt("tensorrt", stem="nvinfer"),
+    _of_tensorrt("tensorrt_plugin", stem="nvinfer_plugin", links_to=("tensorrt",)),
+    _of_tensorrt("tensorrt_onnx", stem="nvonnxparser", links_to=("tensorrt",)),
     Part(
         name=COMPAT, title="a forward-compatibility driver", linux=(DRIVER,), windows=(), place="compat",
         wheels={}, wheel_folder="", conda="cuda-compat", megabytes=100,
@@ -234,14 +269,18 @@ PARTS = {part.name: part for part in _ROWS}
 LINKER_USERS = ("libcusparse.so.", "libcufft.so.", "libcusolver.so.")
 
 
+_by_soname: dict[str, tuple[Part, str]] = {}
+
+
 def library_named(file: str) -> tuple[Part, str] | None:
     """The part and the soname that a file's name stands for, such as libcudnn_ops.so.9.1.0."""
+    if not _by_soname:
+        libraries = [part for part in PARTS.values() if part.numbers or part.numbered == BY_MAJOR]
+        _by_soname.update({soname.lower(): (part, soname) for part in libraries for soname in part.sonames()})
     name = file.lower()
-    for part in PARTS.values():
-        for soname in part.sonames() if part.numbers or part.numbered == BY_MAJOR else ():
-            if name == soname.lower() or name.startswith(f"{soname.lower()}."):
-                return part, soname
-    return None
+    while name and name not in _by_soname:
+        name = name.rpartition(".")[0]
+    return _by_soname.get(name)
 
 
 def library_of_header(header: str) -> str | None:

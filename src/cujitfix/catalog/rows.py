@@ -37,6 +37,8 @@ class Part(Record):
     companions: tuple[str, ...] = ()  # how the names begin of the files that go with it: for a library, its headers
     knows_gpus: bool = False  # it compiles, and only for the GPUs of its release
     version_call: str = ""  # a function that tells a library's version, where no name does
+    own_folders: tuple[str, ...] = ()  # under site-packages, if its wheel does not unpack into nvidia/
+    index_url: str = ""  # where its wheels are, if PyPI has only a stub that fetches them
     megabytes: int = 0  # about as large as its wheel gets
 
     @property
@@ -218,6 +220,17 @@ class Build(Record):
     versions: tuple[tuple[int, int], tuple[int, int]] | None = None  # the first and the last that the index has
 
 
+class Base(Record):
+    """How to judge the extensions that are built against a package."""
+
+    libraries: tuple[str, ...]  # how their names begin. What is linked to them gets its CUDA libraries too
+    symbols: str  # a pattern for those that are its own
+    companions: tuple[str, ...]  # the extensions that are released with it, and so change with it
+    version_for: Callable[[str, Version], Version | None]  # of a companion, for a version of the package
+    tag_of: Callable[[Distribution], str]  # "cu128" or "cpu": which build the package or a companion is
+    index_for: Callable[[str], str]  # where the builds of a tag are
+
+
 class Row(Record):
     """What cujitfix knows of a package, whatever its version, and cannot learn from its files."""
 
@@ -232,10 +245,11 @@ class Row(Record):
     job: Job | None = None
     builds: tuple[Build, ...] = ()  # the preferred one first
     conda: str = ""  # conda-forge's CUDA build
-    companions: tuple[str, ...] = ()  # distributions that are built against it, and so change with it
+    base: Base | None = None
+    without_cuda: tuple[str, ...] = ()  # the distributions of its CPU build, where that has a name of its own
+    is_linux_only: bool = False  # its CUDA builds are
     built_like: str = ""  # the row whose CUDA release it shares
     replaced_by: str = ""  # a row that takes over its modules
-    own_libraries: tuple[str, ...] = ()  # how their names begin. What is linked to them gets its CUDA libraries too
     one_build: bool = False  # its distributions all install the same files
     loose: str = ""  # builds without metadata have this in their names
     uses_mathdx: bool = False

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from cujitfix import __version__
 from cujitfix.doctor import DEFAULT_SECONDS
+from cujitfix.doctor.spelling import Spelling, for_this_shell
 from cujitfix.errors import CujitError
 from cujitfix.settings import cuda_version
 
@@ -91,7 +92,6 @@ def _run(arguments: argparse.Namespace, argv: Sequence[str], caller: dict[str, s
     arguments.chosen_by = caller and caller["chosen_by"]
     if caller:
         from cujitfix.cli import output
-        from cujitfix.doctor.spelling import Spelling
 
         output.spell_commands(Spelling(caller["launcher"], elsewhere=True))
         if arguments.name != "doctor":  # its report says so
@@ -105,6 +105,7 @@ def _run(arguments: argparse.Namespace, argv: Sequence[str], caller: dict[str, s
         except environments.UnusablePython as error:
             output.say(f"cujitfix: {error}.", file=sys.stderr)
             return 2
+        output.spell_commands(for_this_shell())
     return int(importlib.import_module(f"cujitfix.cli.{arguments.name}").run(arguments))
 
 

@@ -8,6 +8,7 @@ from cujitfix.doctor.as_json import of_finding
 from cujitfix.logs.cleaning import decode
 from cujitfix.logs.explanation import recognise
 from cujitfix.logs.suggestions import with_suggestions
+from cujitfix.logs.this_machine import with_this_machine
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -22,7 +23,7 @@ def run(arguments: argparse.Namespace) -> int:
     except OSError as error:
         say(f"cujitfix explain: cannot read {arguments.file}: {error.strerror}", file=sys.stderr)
         return 2
-    findings = with_suggestions(findings)
+    findings = with_this_machine(with_suggestions(findings))
     if arguments.json:
         print_json({"findings": list(map(of_finding, findings))})
     elif findings:

@@ -189,7 +189,9 @@ def run(arguments: argparse.Namespace) -> int:
         with writing.locked(say, arguments.shared) as root:
             writing.update_record(root, added=libraries)
         done += libraries
-    report = examine_with_progress(prove=not arguments.dry_run, wishes=Wishes(cuda=arguments.cuda))
+    report = examine_with_progress(
+        prove=not arguments.dry_run, wishes=Wishes(cuda=arguments.cuda, may_be_image_build=True)
+    )
     if not done:
         say(
             "Nothing needs fetching."

@@ -84,6 +84,8 @@ def of_report(report: Report) -> dict[str, Any]:
         "not_run": report.not_run or None,
         "sound": report.sound,
         "verdict": report.verdict,
-        "next": [{"words": step.words, "command": step.command or None} for step in report.steps],
+        "next": [
+            {"words": step.words, "command": step.command or None} for step in (*report.steps, *report.for_features)
+        ],
         "chosen_by": report.chosen_by,
     }

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Iterator
 
 from cujitfix.catalog.packages import rows_for
@@ -13,12 +12,14 @@ from cujitfix.inventory.consumers import builds_of
 from cujitfix.inventory.model import Inventory
 from cujitfix.remedies import COMPILER, ByHand, InstallSystemPackage, Remedy
 from cujitfix.resolver import faults, unaided
+from cujitfix.resolver.misfits import newer_libstdcxx
 from cujitfix.resolver.plan import LinkedToolkit, Variable
 from cujitfix.resolver.rules import belongs_to, linker_fits
 from cujitfix.resolver.supply.toolkits import Fit
 from cujitfix.resolver.survey import Survey
 from cujitfix.system import host
 from cujitfix.system.common import read_text
+from cujitfix.toolkit.host_compiler import gcc_major, libstdcxx_of
 
 
 def cures(surveyed: Survey) -> Iterator[Finding]:
@@ -47,14 +48,6 @@ def unused_parts(surveyed: Survey) -> Iterator[Finding]:
         yield Finding("linker-older-than-code", summary, "", {"library": NVVM}, severity=NOTE)
 
 
-def _gcc_major(program: str) -> int | None:
-    try:
-        said = subprocess.run([program, "-dumpversion"], capture_output=True, text=True, timeout=30).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    return int(found[0]) if (found := re.match(r"\d{1,3}", said)) else None
-
-
 def host_compiler(surveyed: Survey) -> Iterator[Finding]:
     """nvcc runs g++ for everything, and its headers refuse one that is newer than they know."""
     for supply in surveyed.plan.supplies if host.NAME == "linux" else ():
@@ -78,7 +71,7 @@ def host_compiler(surveyed: Survey) -> Iterator[Finding]:
             what = f"runs nvcc, which needs a C++ compiler, and there is no {program}"
             missing, remedy = COMPILER, InstallSystemPackage(COMPILER)
             remedy = remedy._replace(newest_gcc=int(limit[1])) if limit else remedy
-        elif limit and "clang" not in program and (major := _gcc_major(program) or 0) > int(limit[1]):
+        elif limit and "clang" not in program and (major := gcc_major(program) or 0) > int(limit[1]):
             what = f"runs an nvcc that supports gcc up to {limit[1]}, and {program} is {major}"
             missing, remedy = "too-new", ByHand(f"Install g++-{limit[1]}, and set NVCC_CCBIN and CC to it.")
         else:
@@ -86,6 +79,20 @@ def host_compiler(surveyed: Survey) -> Iterator[Finding]:
         yield faults.unmet(surveyed.inventory, consumer, need, "host-compiler", what, remedy).with_facts(
             missing=missing
         )
+
+
+def cxx_library(surveyed: Survey) -> Iterator[Finding]:
+    """What g++ builds for a package is loaded with this Python's libstdc++, which in conda may be older."""
+    here, program = surveyed.inventory.libstdcxx, os.environ.get("CXX") or "g++"
+    builders = [consumer for consumer, need in surveyed.inventory.needs if NVCC in need.parts]
+    if here and builders and (theirs := libstdcxx_of(program)) and theirs > here.version:
+        name = builders[0].name
+        summary = (
+            f"{program} builds for GLIBCXX_{theirs}, and this Python's libstdc++ ends at {here.version} ({here.path}). "
+            f"C++ extensions that {name} builds may fail to load."
+        )
+        facts = {"consumer": name, "feature": "loading what g++ builds"}
+        yield Finding("system-too-old", summary, facts=facts, severity=NOTE, remedies=(newer_libstdcxx(theirs),))
 
 
 def duplicate_packages(surveyed: Survey) -> Iterator[Finding]:

@@ -30,6 +30,10 @@ class Line(NamedTuple):
     tone: str = ""  # of the state: GOOD or a severity
 
 
+def without_places(text: str) -> str:
+    return _PLACE.sub("", text)
+
+
 def tone_of(report: Report) -> str:
     if not report.sound:
         return ERROR
@@ -48,7 +52,7 @@ def package_rows(report: Report) -> Iterator[Line]:
         text = package.detail
         if package.outcome == FAILS:  # the row has named it already
             names = f"{package.name} {package.version} will fail: ", f"{package.name} fails: "
-            text = _PLACE.sub("", text.removeprefix(names[0]).removeprefix(names[1]))
+            text = without_places(text.removeprefix(names[0]).removeprefix(names[1]))
             text = re.sub(rf"^{re.escape(package.name)}( {re.escape(package.version)})? ", "It ", text)
         if package.said and package.said not in text:
             text += f"\n{'It' if package.outcome == FAILS else 'Without cujitfix it'} says: {package.said}"

@@ -1,9 +1,7 @@
 """`cujitfix.diagnose()`: the doctor's report inside a running program, most often a notebook."""
 
 import os
-import shutil
 import sys
-import sysconfig
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,7 +10,7 @@ from cujitfix import activation, store
 from cujitfix.doctor import NEEDS_CUJITFIX, notebook
 from cujitfix.doctor.examination import conclude, examine
 from cujitfix.doctor.report import Report
-from cujitfix.doctor.spelling import Spelling, quote_path
+from cujitfix.doctor.spelling import for_this_python
 from cujitfix.findings import ERROR, WARNING, Finding
 from cujitfix.remedies import NEEDS_RESTART, Activate
 from cujitfix.repair.wording import Step, with_command, worded
@@ -40,14 +38,6 @@ def _of_this_process(report: Report) -> Iterator[Finding]:
             yield Finding("already-loaded", summary, facts={"consumer": package.name}, severity=WARNING)
 
 
-def _spelling() -> Spelling:
-    """A notebook's shell often belongs to the server's environment, and not to the kernel's."""
-    found = shutil.which("cujitfix")
-    if found and os.path.dirname(found) == sysconfig.get_path("scripts"):
-        return Spelling()
-    return Spelling(f"{quote_path(sys.executable, is_program=True)} -m cujitfix")
-
-
 def _for_a_cell(step: Step) -> Step:
     """Nobody can answer a question there."""
     if not step.command:
@@ -62,5 +52,6 @@ def diagnose(quick: bool = False) -> notebook.Report:
     own = [with_command(worded(finding.with_remedies(restart))) for finding in _of_this_process(report)]
     report = conclude(report, [*own, *report.findings], active=activation.active_survey() is not None)
     if "ipykernel" in sys.modules:
-        report = replace(report, steps=tuple(map(_for_a_cell, report.steps)))
-    return notebook.Report(report, _spelling())
+        steps, for_features = (tuple(map(_for_a_cell, each)) for each in (report.steps, report.for_features))
+        report = replace(report, steps=steps, for_features=for_features)
+    return notebook.Report(report, for_this_python())

@@ -12,14 +12,15 @@ from cujitfix.doctor import DEFAULT_SECONDS, FAILS, OWN_STEPS, verdict
 from cujitfix.doctor.child_python import python_command
 from cujitfix.doctor.children import Child
 from cujitfix.doctor.failures import may_be_cured
-from cujitfix.doctor.judging import judge
+from cujitfix.doctor.judging import as_seen, judge, of_cpu_build
 from cujitfix.doctor.prescriptions import prescribe
 from cujitfix.doctor.report import Look, Report
 from cujitfix.doctor.trials import Trial, Trials, trials_of
 from cujitfix.findings import ERROR, NOTE, WARNING, Finding, distinct
-from cujitfix.logs.explanation import explain
+from cujitfix.logs.explanation import explain_text
 from cujitfix.remedies import UnsetVariable
 from cujitfix.repair.wants import Wishes
+from cujitfix.resolver.hidden_gpu import HIDDEN
 from cujitfix.settings import read_settings
 
 _TICK_SECONDS = 0.02
@@ -32,7 +33,7 @@ def _crash(probe: Child, step: str) -> list[Finding]:
     fix = "Reinstall the driver." if step in ("look", "launch") else "Reinstall the library that this step uses."
     if probe.status is None:
         fix = f"If this machine is only slow, pass a longer --timeout to `cujitfix doctor`. If not: {fix}"
-    return [*explain(probe.output), Finding("probe-crashed", summary, fix, {"step": step, "status": probe.status})]
+    return [*explain_text(probe.output), Finding("probe-crashed", summary, fix, {"step": step, "status": probe.status})]
 
 
 def _run_children(
@@ -84,8 +85,9 @@ def conclude(report: Report, findings: list[Finding], active: bool = False) -> R
     is_on = (active or "cujitfix_hook" in sys.modules) and not read_settings().disable
     is_installed = PathFinder.find_spec("cujitfix_hook") is not None
     report = replace(report, findings=tuple(findings))
+    steps = tuple(verdict.next_steps(report, is_on, is_installed))
     return replace(
-        report, verdict=verdict.sentence(report, is_on), steps=tuple(verdict.next_steps(report, is_on, is_installed))
+        report, verdict=verdict.sentence(report, is_on), steps=steps, for_features=verdict.for_features(report)
     )
 
 
@@ -103,15 +105,22 @@ def examine(
     look: Look | None = probe.last("look")
     checks, findings = _own_results(probe)
     findings = [*(look.findings if look else ()), *findings]
+    if any(finding.code == HIDDEN for finding in findings):
+        findings = [finding for finding in findings if finding.code != "no-driver"]
     not_run = probe.last("no_gpu", look.no_gpu if look else "") if prove else _ONLY_LOOKED
-    packages, known = [], list(findings)
+    known = list(findings)
+    of_cpu = {finding.consumer: finding for finding in known if finding.code == "cpu-build"}
+    packages = (
+        [of_cpu_build(each, of_cpu[each.name], look) for each in look.without_cuda if each.name in of_cpu]
+        if look
+        else []
+    )
     for trial in trials:
         assert look
-        package, news = judge(trial, look, known, not_run)
+        package, news = judge(trial, look, known, not_run, packages)
         packages.append(package)
         findings += news
         if trial.attempts and (package.reached or package.outcome == FAILS):
             checks[f"import {trial.name}"] = "ok" if package.reached else "failed"
-    return conclude(
-        Report(look, checks, tuple(packages), not_run), [prescribe(each, look) for each in distinct(findings)]
-    )
+    seen = filter(None, (as_seen(finding, packages) for finding in distinct(findings)))
+    return conclude(Report(look, checks, tuple(packages), not_run), [prescribe(each, look) for each in seen])

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from cujitfix.doctor.children import Child
 from cujitfix.doctor.trials import IMPORT, REHEARSAL, RUN, Attempt, is_busy
 from cujitfix.findings import ERROR, WARNING, Finding
-from cujitfix.logs.explanation import after_activation, explain
+from cujitfix.logs.explanation import after_activation, explain_text
 from cujitfix.remedies import DRIVER, ByHand, Examine, Fetch, InstallSystemPackage
+from cujitfix.resolver.hidden_gpu import HIDDEN
 
 BUSY = "the GPU is full, or in use by another program"
 NOT_STARTED = "its job could not be started, for want of memory or of a temporary folder"
@@ -15,11 +16,14 @@ _DOING = {IMPORT: "while it was imported", REHEARSAL: "before it needed a GPU", 
 _NOT_CUDAS = ("ModuleNotFoundError", "NameError", "SyntaxError", "TypeError")
 _CUDA_WORD = re.compile(r"(?i)cuda|cublas|cudnn|cufft|curand|cusolver|cusparse|nccl|nvrtc|nvjitlink|nvvm|nvcc|ptx")
 _COMPILERS_COMPLAINT = re.compile(r"fatal (error| +):|catastrophic error:|cannot find -l")
-_LOADERS_COMPLAINT = re.compile(r"[^\n]*(cannot open shared object|undefined symbol|DLL load failed)")
+_LOADERS_COMPLAINT = re.compile(
+    r"[^\n]*(cannot open shared object|undefined symbol|DLL load failed|' not found \(required by)"
+)
 _FOLDERS = re.compile(r"\S*[/\\]")
 _NO_DEVICE = re.compile(
     r"(?i)no CUDA-capable|NO_?DEVICE|(no NVIDIA|NVIDIA display) driver|driver version is insufficient"
-    r"|InsufficientDriver|libcuda\.so[.\d]*: cannot open|\bnvcuda\b"
+    r"|InsufficientDriver|CUDA unknown error|(cuda)?Error_?Unknown|No CUDA GPUs"
+    r"|libcuda\.so[.\d]*: cannot open|\bnvcuda\b"
 )
 # What else is said when the driver library is absent, or only stands in for one.
 _NO_WHOLE_DRIVER = re.compile(r"undefined symbol: cu[A-Z]|CudaSupportError|CUDA failure \d+:|\bcuInit\b|\blibcuda\.so")
@@ -46,7 +50,10 @@ def _one_line(cause: dict[str, Any], output: str) -> str:
 
 
 def _most_telling(causes: list[dict[str, Any]]) -> dict[str, Any] | None:
-    """The last exception, unless it only wraps another, as the ImportErrors that are full of general advice do."""
+    """The loader's complaint, or else the last exception that does not merely wrap another in general advice."""
+    if first := next((cause for cause in causes if _LOADERS_COMPLAINT.match(cause["text"])), None):
+        is_recovered = first is not causes[-1] and _LOADERS_COMPLAINT.match(causes[-1]["text"])
+        return causes[-1] if is_recovered else first
     telling = [
         cause
         for cause in causes
@@ -57,7 +64,7 @@ def _most_telling(causes: list[dict[str, Any]]) -> dict[str, Any] | None:
 
 def _explained(attempt: Attempt, child: Child) -> Finding | None:
     """The exception speaks first: packages print many harmless warnings."""
-    found = [item for text in (attempt.text, f"{child.output}\n{attempt.text}") for item in explain(text)]
+    found = [item for text in (attempt.text, f"{child.output}\n{attempt.text}") for item in explain_text(text)]
     found = [item for item in found if item.code != "source-error"]  # the job's source is right
     best = min(found, key=lambda item: not item.certain, default=None)
     if best is None:
@@ -71,7 +78,7 @@ def _explained(attempt: Attempt, child: Child) -> Finding | None:
 
 def _is_about_the_driver(finding: Finding) -> bool:
     lacks_one = any(isinstance(each, InstallSystemPackage) and each.what == DRIVER for each in finding.remedies)
-    return lacks_one or finding.code.startswith("driver-") or finding.code == "ptx-too-new"
+    return lacks_one or finding.code.startswith("driver-") or finding.code in ("ptx-too-new", HIDDEN)
 
 
 def _is_pythons(cause: dict[str, Any]) -> bool:
@@ -83,6 +90,8 @@ def _is_pythons(cause: dict[str, Any]) -> bool:
 def _wants_a_gpu(attempt: Attempt, child: Child, finding: Finding | None) -> bool:
     if child.status is None:
         return False
+    if child.last("begin") == RUN:  # it was started before the probe knew
+        return True
     if _NO_DEVICE.search(attempt.text):
         return True
     if finding and finding.certain and not _is_about_the_driver(finding):
@@ -93,7 +102,9 @@ def _wants_a_gpu(attempt: Attempt, child: Child, finding: Finding | None) -> boo
 
 def _met_a_busy_gpu(attempt: Attempt, child: Child) -> bool:
     """Some packages only print that, but others print it and go on to fail for another reason."""
-    return is_busy(attempt.text) or (is_busy(child.output) and not any(item.certain for item in explain(attempt.text)))
+    return is_busy(attempt.text) or (
+        is_busy(child.output) and not any(item.certain for item in explain_text(attempt.text))
+    )
 
 
 def _outside_cuda(name: str, stage: str, said: str) -> Finding:

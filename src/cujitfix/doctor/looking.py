@@ -14,6 +14,8 @@ from cujitfix.repair.advice import advise
 from cujitfix.repair.shortfall import shortcomings
 from cujitfix.repair.wants import Wants, Wishes
 from cujitfix.resolver import reasons, unaided
+from cujitfix.resolver.faults import HAS_IT
+from cujitfix.resolver.misfits import faults_of_builds
 from cujitfix.resolver.plan import Plan
 from cujitfix.resolver.supply.headers import headers_for
 from cujitfix.resolver.survey import Survey
@@ -24,7 +26,7 @@ NO_GPU = "no GPU is visible"
 def _as_one(alike: list[Finding]) -> Finding:
     first, files = alike[0], listed(finding.file for finding in alike)
     if first.is_cured:
-        summary = f"Without cujitfix, {first.consumer} does not find {files}. cujitfix cures this."
+        summary = f"Without cujitfix, {first.consumer} does not find {files}.{HAS_IT}"
         return first._replace(summary=summary).with_facts(only_for=listed(each.facts["only_for"] for each in alike))
     features = listed(finding.feature for finding in alike)
     added = [name for finding in alike for each in finding.remedies if isinstance(each, Fetch) for name in each.add]
@@ -68,6 +70,7 @@ def _actions(plan: Plan) -> Iterator[PlannedAction]:
 
 
 def _installed(surveyed: Survey) -> Iterator[Installed]:
+    examined = {each.distribution.name: each for each in surveyed.inventory.examined}
     for outcome in surveyed.plan.outcomes:
         consumer = outcome.consumer
         supplies = [] if consumer.row.name else surveyed.plan.supplies
@@ -78,6 +81,7 @@ def _installed(surveyed: Survey) -> Iterator[Installed]:
             modules=tuple(
                 each.need.before for each in supplies if each.consumer.name == consumer.name and each.need.before
             ),
+            examined=examined.get(consumer.distribution.name),
         )
 
 
@@ -97,11 +101,13 @@ def look_at(surveyed: Survey, wishes: Wishes) -> Look:
     faults = _faults(surveyed)
     wants = Wants(surveyed, faults, wishes)
     findings = [
+        *faults_of_builds(inventory),
         *faults,
         *wants.findings,
         *checks.duplicate_packages(surveyed),
         *checks.unused_parts(surveyed),
         *checks.host_compiler(surveyed),
+        *checks.cxx_library(surveyed),
         *checks.cures(surveyed),
         *checks.driver_notes(inventory),
     ]
@@ -121,6 +127,7 @@ def look_at(surveyed: Survey, wishes: Wishes) -> Look:
         toolchain=Gets(nvrtc, plan.toolchain.nvjitlink),
         headers=nvrtc and headers_for(inventory, nvrtc.version, nvrtc).get(RUNTIME),
         installed=tuple(_installed(surveyed)),
+        without_cuda=inventory.without_cuda,
         actions=tuple(_actions(plan)),
         added=inventory.holdings.added,
         wants=tuple(wants.items),

@@ -8,6 +8,7 @@ import sys
 from cujitfix.catalog.parts import DRIVER, NVML
 from cujitfix.doctor.report import Look
 from cujitfix.findings import Finding
+from cujitfix.releases import Version
 from cujitfix.remedies import ByHand, Fetch
 from cujitfix.repair.advice import finished
 from cujitfix.repair.builds import other_build
@@ -16,14 +17,30 @@ from cujitfix.repair.wording import with_command
 _WRONG_BUILD = ("no-kernel-image", "driver-too-old", "arch-unsupported", "duplicate-packages")
 
 
+def _with_cuda_build(finding: Finding, look: Look) -> Finding:
+    row = next(each.row for each in look.without_cuda if each.name == finding.consumer)
+    driver = look.driver.version.major if look.driver else None
+    in_use = next(
+        (each.consumer.major for each in look.installed if each.consumer.row.name and each.consumer.major), None
+    )
+    found = other_build(row, driver, [gpu.arch for gpu in look.gpus], in_use)
+    if found is None or (row.is_linux_only and sys.platform == "win32"):
+        return finding
+    return finding.with_remedies(found[1]._replace(purpose=f"Change to {row.title} for CUDA {found[0].major}"))
+
+
 def _with_other_build(finding: Finding, look: Look) -> Finding:
     names = [finding.consumer, *finding.facts.get("packages", ())]
     package = next((each for each in look.installed if each.consumer.name in names), None)
     if package is None:
         return finding
     row, duplicated = package.consumer.row, finding.code == "duplicate-packages"
+    if duplicated and not row.one_build:
+        return finding
     nvrtc = (look.toolchain if duplicated else package.under_cujitfix).nvrtc
     in_use = nvrtc and nvrtc.version
+    if not package.consumer.pair.compiles:  # its libraries tell its major, and no NVRTC does
+        in_use = Version((finding.facts["major"],)) if "major" in finding.facts else None
     driver = look.driver.version.major if look.driver else None
     if not (found := other_build(row, driver, [gpu.arch for gpu in look.gpus], in_use.major if in_use else None)):
         return finding
@@ -68,4 +85,6 @@ def prescribe(finding: Finding, look: Look | None) -> Finding:
     fix_would_help = any(isinstance(each, Fetch) for each in finding.remedies)
     if look and finding.code in _WRONG_BUILD and not finding.is_cured and not fix_would_help:
         finding = _with_other_build(finding, look)
+    if look and finding.code == "cpu-build":
+        finding = _with_cuda_build(finding, look)
     return with_command(finished(finding))

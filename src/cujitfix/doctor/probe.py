@@ -10,10 +10,12 @@ from cujitfix.doctor.children import tell
 from cujitfix.doctor.looking import NO_GPU, look_at
 from cujitfix.doctor.trials import ANY_ARCH, is_busy
 from cujitfix.errors import CujitError
-from cujitfix.findings import WARNING, Finding
+from cujitfix.findings import NOTE, WARNING, Finding
 from cujitfix.inventory.driver import open_driver
+from cujitfix.inventory.hardware import look_at_hardware
 from cujitfix.repair.wants import Wishes
 from cujitfix.resolver import as_if_nothing_loaded, resolve
+from cujitfix.resolver.hidden_gpu import NO_CARD, first_broken_link, has_card
 from cujitfix.resolver.survey import Survey
 from cujitfix.settings import cuda_version, read_settings
 
@@ -47,13 +49,35 @@ def _build(surveyed: Survey) -> bytes | None:
     return code.data if gpus and arch == gpus[0].arch else None
 
 
-def _launch(surveyed: Survey, cubin: bytes | None) -> None:
-    settings = surveyed.settings
-    if not surveyed.inventory.driver or settings.driver or settings.arch or not (cuda := open_driver()):
-        return  # there is no driver, or the plan is for another machine
+def _is_gpu_hidden(surveyed: Survey, wishes: Wishes) -> bool:
+    """Tells why no GPU can be used, if the machine shows it."""
+    if any(problem.code == "driver-stub" and not problem.is_cured for problem in surveyed.inventory.problems):
+        return False
+    tell(begin="look")
+    hardware = look_at_hardware()
+    if (finding := first_broken_link(hardware)) is None:
+        if not has_card(hardware) and hardware.init in (None, launch.NO_DEVICE):
+            tell(no_gpu=NO_CARD)
+        return False
+    if wishes.may_be_image_build and not hardware.has_libraries:
+        finding = finding._replace(severity=NOTE)
+    tell(no_gpu="the GPU is hidden")
+    _done("launch", "skipped", [finding])
+    return True
+
+
+def _launch(surveyed: Survey, cubin: bytes | None, wishes: Wishes) -> None:
+    if not surveyed.inventory.driver or not (cuda := open_driver()):
+        _is_gpu_hidden(surveyed, wishes)
+        return
     tell(begin="launch")
     try:
-        launch.call(cuda, "cuInit", 0)
+        if status := cuda.cuInit(0):
+            if status == launch.NO_DEVICE:
+                tell(no_gpu=NO_GPU)
+            if _is_gpu_hidden(surveyed, wishes) or status == launch.NO_DEVICE:
+                return
+            raise launch.DriverFailure("cuInit", status)
         if cubin is None:
             _done("launch", "skipped")
         elif launch.launch(cuda, cubin):
@@ -65,10 +89,7 @@ def _launch(surveyed: Survey, cubin: bytes | None) -> None:
                 [Finding("launch-failed", "The test kernel gave wrong numbers.", "Check the GPU.", {})],
             )
     except launch.DriverFailure as failure:
-        if failure.status == launch.NO_DEVICE:
-            tell(no_gpu=NO_GPU)
-            _done("launch", "skipped")
-        elif is_busy(str(failure)):
+        if is_busy(str(failure)):
             tell(busy=True)
             summary = f"The test kernel was not run: the GPU is full, or in use by another program. {failure}."
             fix, facts = "Try again when nvidia-smi shows it free.", {"status": failure.status}
@@ -94,6 +115,11 @@ def main(prove: bool, wishes: Wishes) -> None:
         tell(look=look_at(surveyed, wishes))
     if failures:
         _done("load", "failed", failures)
-    if prove:
-        _launch(surveyed, _build(surveyed))
+    cubin = _build(surveyed) if prove else None
+    if settings.driver or settings.arch:
+        pass  # the plan is for another machine
+    elif prove:
+        _launch(surveyed, cubin, wishes)
+    elif not surveyed.inventory.gpus:
+        _is_gpu_hidden(surveyed, wishes)
     tell(finished=True)

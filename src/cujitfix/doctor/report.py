@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cujitfix.catalog.rows import Consumer
 from cujitfix.findings import ERROR, Finding
-from cujitfix.inventory.model import Copy, Driver, Gpu
+from cujitfix.inventory.model import Copy, Driver, Examined, Gpu
 from cujitfix.repair.wants import Want
 from cujitfix.repair.wording import Step
 
@@ -22,7 +22,8 @@ class Installed:
     consumer: Consumer
     unaided: Gets
     under_cujitfix: Gets
-    modules: tuple[str, ...]  # of a package without a row: those that are linked to CUDA
+    modules: tuple[str, ...]  # of a package without a row: those that need CUDA's libraries
+    examined: Examined | None
 
 
 class PlannedAction(NamedTuple):
@@ -47,6 +48,7 @@ class Look:
     toolchain: Gets
     headers: Copy | None
     installed: tuple[Installed, ...]
+    without_cuda: tuple[Consumer, ...]
     actions: tuple[PlannedAction, ...]
     added: tuple[str, ...]  # the libraries that `fix --add` has named
     wants: tuple[Want, ...]
@@ -65,6 +67,8 @@ class PackageResult:
     reached: str  # the last stage that it passed
     said: str
     seconds: float
+    was_cured: bool = False  # its job failed without cujitfix, and passed with it
+    loads_unaided: bool = False  # of a package without a row
 
     @property
     def detail(self) -> str:
@@ -79,7 +83,8 @@ class Report:
     not_run: str  # why nothing ran on a GPU
     findings: tuple[Finding, ...] = ()
     verdict: str = ""
-    steps: tuple[Step, ...] = ()
+    steps: tuple[Step, ...] = ()  # the first goes with the verdict
+    for_features: tuple[Step, ...] = ()
     chosen_by: str | None = None  # what named the environment, if it is not cujitfix's own
 
     @property

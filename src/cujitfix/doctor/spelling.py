@@ -2,15 +2,17 @@
 
 import os
 import re
+import shutil
 import sys
+import sysconfig
 from typing import NamedTuple
 
 from cujitfix.system import host
 
 # A command stands at the start of a line, in backquotes or brackets, or after a colon or another command.
 _COMMAND = re.compile(
-    r"(?m)(^ *!?|`|\$\(|: |&& |; )"
-    r"(cujitfix (?:doctor|fix|home|hook|run -- python|run|explain)|python -m pip|uv pip (?:un)?install"
+    r"(?m)(^ *!?|`|\$\(|: |&& |; |\{ |build -- )"
+    r"(cujitfix (?:doctor|fix|build|env|home|hook|run -- python|run|explain)|python -m pip|uv pip (?:un)?install"
     r"|(?:conda|mamba|micromamba) (?:install|remove))(?![\w-])"
 )
 
@@ -44,3 +46,18 @@ class Spelling(NamedTuple):
         if self == Spelling():
             return text
         return _COMMAND.sub(lambda found: found[1] + self._respell(found[2]), text)
+
+
+def for_this_python() -> Spelling:
+    """A notebook's shell often belongs to the server's environment, and a portable Python is on no PATH."""
+    found = shutil.which("cujitfix")
+    if found and os.path.dirname(found) == sysconfig.get_path("scripts"):
+        return Spelling()
+    return Spelling(f"{quote_path(sys.executable, is_program=True)} -m cujitfix")
+
+
+def for_this_shell() -> Spelling:
+    """The usual spelling, if `python` is this one there."""
+    found = shutil.which("python")
+    is_active = found and os.path.normcase(os.path.dirname(found)) == os.path.normcase(os.path.dirname(sys.executable))
+    return Spelling() if is_active else Spelling(f"{quote_path(sys.executable, is_program=True)} -m cujitfix")

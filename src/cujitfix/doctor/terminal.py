@@ -90,7 +90,7 @@ class Page:
 
     def report(self, report: Report, with_machine: bool = True) -> Iterator[str]:
         yield from (self._paint(line, contents.tone_of(report)) for line in self._wrapped(report.verdict, "", ""))
-        for step in report.steps:
+        for step in report.steps[:1]:
             yield from self._step(step, "  ", "  ", " " * 7, HEADING)
         if examined := contents.examined(report):
             yield from self._wrapped(examined, "", "  ")

@@ -4,7 +4,7 @@ import os
 import re
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from cujitfix.catalog.rows import Job
@@ -16,20 +16,15 @@ from cujitfix.doctor.report import Installed, Look
 IMPORT, REHEARSAL, RUN = "import", "rehearsal", "run"
 ANY_ARCH = 80  # every supported release knows it
 _RUNNER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "job_runner.py")
+_BINARY_JOB = os.path.join(os.path.dirname(_RUNNER), "binary_job.py")
 _BYTES_FOR_A_JOB = 3 << 29
 _MOST_AT_ONCE = 12  # each holds a context of some hundred megabytes on the GPU
 _BUSY = re.compile(r"(?i)out.of.memory|busy or unavailable|DEVICES?_?UNAVAILABLE|ALLOC_FAILED|CUDA error (2|46)\b")
 KERNEL = 'extern "C" __global__ void f(int *out) { out[threadIdx.x] = threadIdx.x * 2 + 1; }'
 NUMBERS = [1, 3, 5, 7]
-# A plain library may be named as a module is, as torchvision's _C.so is. Python has loaded it by the time it says so.
-_IMPORT_EACH = """
-import importlib
-for name in {modules!r}:
-    try:
-        importlib.import_module(name)
-    except ImportError as error:
-        if "module export function" not in str(error):
-            raise
+_LOAD = """
+import runpy
+tell(loads=runpy.run_path({job!a})["load"]({modules!a}, {binaries!a}))
 """
 
 
@@ -63,10 +58,14 @@ class Attempt:
         return "".join(f"{cause['type']}: {cause['text']}\n" for cause in self.causes)
 
 
-def _import_job(modules: Sequence[str]) -> Job:
+def _loading_job(package: Installed) -> Job:
     """For a package with no job of its own."""
-    source = _IMPORT_EACH.format(modules=modules) if modules else ""
-    return Job(module=modules[0] if modules else "", imports=source, why_not_run="cujitfix knows no job for it")
+    if (examined := package.examined) is None:
+        return Job(why_not_run="cujitfix knows no job for it")
+    own = list(dict.fromkeys((*examined.modules[:1], *package.modules)))
+    modules = [*(examined.base.row.modules[:1] if examined.base else ()), *own]
+    source = _LOAD.format(job=_BINARY_JOB, modules=modules, binaries=examined.binaries)
+    return Job(module=own[0] if own else "", imports=source, why_not_run="cujitfix knows no job that runs it")
 
 
 class Trial:
@@ -74,7 +73,7 @@ class Trial:
 
     def __init__(self, package: Installed) -> None:
         self.package, self.name = package, package.consumer.name
-        self.job = package.consumer.row.job or _import_job(package.modules)
+        self.job = package.consumer.row.job or _loading_job(package)
         self.attempts: dict[bool, Attempt] = {}  # by whether it is under cujitfix
 
     def may_differ(self, look: Look) -> bool:
@@ -87,13 +86,12 @@ class Trial:
 
 
 def trials_of(look: Look) -> list[Trial]:
-    # A package without a row has no job but its import, which tells nothing if the look has found it sound.
     troubled = {finding.consumer for finding in look.findings}
     packages = {each.consumer.name: each for each in look.installed}.values()
     return [
         Trial(each)
         for each in packages
-        if each.consumer.row.job or (not each.consumer.row.name and each.consumer.name in troubled)
+        if each.consumer.row.job or (not each.consumer.row.name and (each.examined or each.consumer.name in troubled))
     ]
 
 

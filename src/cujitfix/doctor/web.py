@@ -51,7 +51,7 @@ class WebPage:
 
     def report(self, report: Report) -> str:
         verdict = self._toned(report.verdict, contents.tone_of(report))
-        parts = [f'<div style="font-size:1.15em;margin:.3em 0">{verdict}</div>', *map(self._step, report.steps)]
+        parts = [f'<div style="font-size:1.15em;margin:.3em 0">{verdict}</div>', *map(self._step, report.steps[:1])]
         if report.packages:
             parts += ["<h4>Packages</h4>", self._table(contents.package_rows(report))]
         if report.findings:

@@ -16,12 +16,13 @@ def rows_in(sites: dict[str, list[str]]) -> list[Row]:
 def scan(sites: dict[str, list[str]], rows: Sequence[Row]) -> list[Distribution]:
     """The distributions of these rows, and NVIDIA's."""
     # Up to the first hyphen, which the names of metadata folders spell in more than one way.
-    prefixes = {name.partition("-")[0].rstrip("*") for row in rows for name in row.distributions}
+    prefixes = {name.partition("-")[0].rstrip("*") for row in rows for name in (*row.distributions, *row.without_cuda)}
     return distributions.scan(sites, ("nvidia", *prefixes), [row.loose for row in rows if row.loose])
 
 
 def builds_of(row: Row, installed: Sequence[Distribution]) -> list[Distribution]:
     with_metadata = [found for found in installed if found.version and row.goes_by(found.name)]
+    with_metadata = with_metadata or [found for found in installed if found.name in row.without_cuda]
     return with_metadata + [found for found in installed if not found.version and row.loose and row.loose in found.name]
 
 

@@ -117,7 +117,7 @@ def _best(trials: dict[str, int]) -> tuple[ctypes.CDLL | None, list[Finding]]:
             host.close_library(library)
             in_front.append(_stub(path))
         elif library:
-            cure = f" cujitfix cures this: it loads {path} first."
+            cure = f" cujitfix loads {path} first."
             return library, [
                 fault._replace(summary=fault.summary + cure, facts={**fault.facts, "cured": True}, severity=NOTE)
                 for fault in in_front[:1]

@@ -64,6 +64,35 @@ class Gpu(Record):
     uuid: str = ""
 
 
+class Misfit(Record):
+    """How an extension does not fit the package that it was built against."""
+
+    symbols: tuple[str, ...] = ()  # that it wants, and that package lacks
+    is_other_abi: bool = False
+    needs_cuda: bool = False  # and that package is a build without
+    tag: str = ""  # its own, such as "cu128", if it must be that package's
+
+
+class Examined(Record):
+    """What the binaries of a GPU package tell."""
+
+    distribution: Distribution
+    binaries: tuple[str, ...] = ()  # those that use CUDA or are linked to `base`
+    modules: tuple[str, ...] = ()  # the top-level ones that hold them
+    base: Consumer | None = None
+    misfit: Misfit | None = None
+    absent: tuple[str, ...] = ()  # the system's libraries without which none of them loads
+    glibc: Version | None = None  # that they all need, if the machine's is older
+    glibcxx: Version | None = None  # the same, of libstdc++
+    overwritten_by: tuple[str, ...] = ()
+    has_lost_files: bool = False
+
+
+class CxxLibrary(Record):
+    path: str
+    version: Version  # its newest GLIBCXX
+
+
 class Inventory(Record):
     copies: tuple[Copy, ...] = ()  # the environment's own come first
     consumers: tuple[Consumer, ...] = ()
@@ -78,6 +107,10 @@ class Inventory(Record):
     gpu_expected: bool = False  # though there is no driver here, as in an image build
     searched: frozenset[str] = frozenset()  # the parts that were looked for
     needs: tuple[tuple[Consumer, Need], ...] = ()  # those whose parts were looked for
+    examined: tuple[Examined, ...] = ()  # only a thorough look has these
+    dependencies: frozenset[str] = frozenset()  # the distributions that only came with others
+    glibc: Version | None = None
+    libstdcxx: CxxLibrary | None = None  # the one that this Python gets
 
     def of(self, kind: str, major: int | None = None) -> list[Copy]:
         return [copy for copy in self.copies if copy.kind == kind and major in (None, copy.version.major)]

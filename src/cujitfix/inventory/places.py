@@ -37,10 +37,13 @@ class Place(Record):
         base, (in_wheel, patterns) = self.path, layouts.FOLDERS[part.place]
         if self.origin == "conda" and part.place in layouts.AMONG_CONDAS_LIBRARIES:
             patterns += layouts.FOLDERS["lib"][1]
+        own = []
         if self.shape == SITE_SHAPE:
+            own = [os.path.join(base, os.path.normpath(folder)) for part in parts for folder in part.own_folders]
             base = os.path.join(base, "nvidia")
             patterns = tuple(dict.fromkeys(pattern.format(part.wheel_folder) for pattern in in_wheel for part in parts))
-        return [folder for pattern in patterns for folder in expand(base, pattern)] if os.path.isdir(base) else []
+        usual = [folder for pattern in patterns for folder in expand(base, pattern)] if os.path.isdir(base) else []
+        return [*usual, *dict.fromkeys(own)]
 
 
 def _site_packages() -> set[str]:

@@ -17,6 +17,28 @@ _PROGRAM_FIX = (_CURE, "Unset a CUDA_HOME or TRITON_PTXAS_PATH that names the wr
 
 # The summary, and the fix or its remedies. Text in [[ ]] is left out when a fact that it names is not known.
 WORDINGS: dict[str, tuple[str, str | tuple[Remedy | str, ...]]] = {
+    "cpu-build": ("The package is a CPU-only build.", (Examine("names the build for this GPU, and its command"),)),
+    "no-provider": (
+        "ONNX Runtime has no CUDA provider: it is the CPU-only build, or that has overwritten onnxruntime-gpu.",
+        (Examine("tells which, and gives the command"),),
+    ),
+    "wrong-build": (
+        "An extension[[, {package},]] was built for another PyTorch than the one that is installed.",
+        (Examine("names it, and the version that fits"),),
+    ),
+    "old-libstdc++": (
+        "The libstdc++ that was loaded is older than the code needs[[ ({needed})]].",
+        "In a conda environment, run `conda install -c conda-forge libstdcxx-ng`. Elsewhere, rebuild the code here.",
+    ),
+    "system-too-old": (
+        "This system's glibc is older than the code needs[[ ({needed})]].",
+        "Rebuild the package here with `cujitfix build`, or use an older release of it, or a container.",
+    ),
+    "system-library": (
+        "A library that comes from the system, and in no wheel, was not found.",
+        ("Install it with the system's package manager.", Examine("gives the command, for a GPU package")),
+    ),
+    "gpu-hidden": ("The program could not use any GPU.", (Examine("on that machine names the cause"),)),
     "driver-stub": (
         "The program loaded a stub libcuda, which is made only for linking, instead of the driver.",
         STUB_FIX,

@@ -15,6 +15,7 @@ from cujitfix.logs.ending import is_symptom, last_failures
 from cujitfix.logs.guessing import guess
 from cujitfix.logs.matching import Match, Matches, match
 from cujitfix.logs.suggestions import with_suggestions
+from cujitfix.logs.this_machine import with_this_machine
 from cujitfix.logs.two_builds import with_fulfilled_warning
 from cujitfix.remedies import MAY_CURE, Activate, ByHand, Examine, Fetch, Remedy
 from cujitfix.repair.additions import downloads_for
@@ -144,16 +145,21 @@ def _of_exception(error: BaseException) -> list[Finding]:
     return with_mathdx_reason(findings, mathdx_log.read()) if findings else []
 
 
+def explain_text(text: str) -> list[Finding]:
+    """From the text alone."""
+    return with_suggestions(recognise([text]))
+
+
 def explain(text_or_exception: str | bytes | BaseException) -> list[Finding]:
     """The causes of an error message, a log or an exception, most likely first. Empty if none is recognised."""
     subject = text_or_exception
     if isinstance(subject, BaseException):
         ours = next((error for error in reversed(_chain(subject)) if isinstance(error, CujitError)), None)
-        return list(ours.findings) if ours else with_suggestions(_of_exception(subject))
+        return list(ours.findings) if ours else with_this_machine(with_suggestions(_of_exception(subject)))
     if isinstance(subject, bytes | bytearray):
-        return with_suggestions(recognise(cleaning.decode(io.BytesIO(subject))))
+        return with_this_machine(with_suggestions(recognise(cleaning.decode(io.BytesIO(subject)))))
     if isinstance(subject, str):
-        return with_suggestions(recognise([subject]))
+        return with_this_machine(explain_text(subject))
     raise ArgumentError(
         [Finding("invalid-option", f"explain takes text or an exception, not {type(subject).__name__}.", "", {})]
     )
@@ -241,4 +247,4 @@ def explain_uncaught(error: BaseException, surveyed: Survey | None) -> list[Find
     if any(isinstance(link, CujitError) for link in _chain(error)):
         return []
     helpful = [item for item in _of_exception(error) if item.code != "source-error" or "feature" in item.facts]
-    return for_cured_process(helpful, surveyed)
+    return with_this_machine(for_cured_process(helpful, surveyed), is_from_here=True)

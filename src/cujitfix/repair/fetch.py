@@ -8,10 +8,12 @@ import subprocess
 import sys
 from collections.abc import Sequence
 
+from cujitfix.catalog.parts import PARTS
 from cujitfix.errors import CujitError
 from cujitfix.repair import installers
 from cujitfix.repair.wording import without_conda
 from cujitfix.store.writing import failure, unpacked_version
+from cujitfix.system.distributions import Requirement
 from cujitfix.system.redaction import safe_to_paste
 
 _DISK_FULL = ("no space left", "not enough space", "disk quota", "file too large")
@@ -89,6 +91,12 @@ def _failure(requirement: str, status: int, said: str, wheels: str | None) -> Cu
     return failure("fetch-failed", f"{requirement} could not be fetched{why}.", fix)
 
 
+def _makers_index(requirement: str) -> list[str]:
+    name = Requirement.parse(requirement).name
+    urls = [part.index_url for part in PARTS.values() if part.index_url and name in part.wheels.values()]
+    return ["--extra-index-url", urls[0]] if urls else []
+
+
 def fetch_wheel(requirement: str, staging: str, wheels: str | None) -> str:
     """Unpack into a new folder under `staging`, and give that folder."""
     target, scratch = os.path.join(staging, "unpacked"), os.path.join(staging, "tmp")
@@ -97,7 +105,8 @@ def fetch_wheel(requirement: str, staging: str, wheels: str | None) -> str:
     if not (command := by_uv or installers.PIP.unpack(target)):
         fix = "Install pip (python -m ensurepip), or put uv on PATH."
         raise failure("fetch-failed", "Neither pip nor uv was found.", fix)
-    command += ["--no-index", "--find-links", os.path.abspath(wheels), requirement] if wheels else [requirement]
+    source = ["--no-index", "--find-links", os.path.abspath(wheels)] if wheels else _makers_index(requirement)
+    command += [*source, requirement]
     status, said = _run(command, _for_wheel_installer(scratch))
     was_redirected = "unsatisfiable" in said if status else not unpacked_version(target, requirement)
     if was_redirected and by_uv and not _policy(said, wheels):

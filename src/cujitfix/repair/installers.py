@@ -10,11 +10,16 @@ from importlib.util import find_spec
 from cujitfix.remedies import ChangePackages
 from cujitfix.system import distributions
 from cujitfix.system.common import names_in, read_text
-from cujitfix.system.distributions import Distribution
+from cujitfix.system.distributions import Distribution, Requirement
 
 Command = list[str]
 _CONDA_RECORDS = os.path.join(sys.prefix, "conda-meta")
+_FETCHED = "cujitfix-wheels"  # where a printed line keeps what it is about to install
 _ONE_WHEEL = ["--no-deps", "--only-binary", ":all:"]
+
+
+def _index_of(change: ChangePackages) -> Command:
+    return ["--index-url", change.index_url] if change.index_url else []
 
 
 class WheelInstaller:
@@ -23,12 +28,28 @@ class WheelInstaller:
     prefix: Command  # as the user types it
     without_asking: Command
     by_force: str
+    fetching: tuple[str, str]  # is followed by a folder
+
+    def _from_fetched(self, change: ChangePackages) -> Command:
+        return ["--no-index", "--find-links", _FETCHED]
 
     def remove(self, names: Sequence[str]) -> Command:
         return [*self.prefix, "uninstall", *self.without_asking, *names]
 
-    def install(self, change: ChangePackages) -> list[Command]:
-        index = ["--index-url", change.index_url] if change.index_url else []
+    def fetch(self, change: ChangePackages) -> Command:
+        no_deps = [] if change.install else ["--no-deps"]
+        return [
+            *self.prefix,
+            *self.fetching,
+            _FETCHED,
+            *no_deps,
+            *change.install,
+            *change.reinstall,
+            *_index_of(change),
+        ]
+
+    def install(self, change: ChangePackages, is_fetched: bool = False) -> list[Command]:
+        index = self._from_fetched(change) if is_fetched else _index_of(change)
         commands = [[*self.prefix, "install", *change.install, *index]] if change.install else []
         if change.reinstall:
             commands.append([*self.prefix, "install", self.by_force, "--no-deps", *change.reinstall, *index])
@@ -41,6 +62,7 @@ class WheelInstaller:
 
 class Pip(WheelInstaller):
     prefix, without_asking, by_force = ["python", "-m", "pip"], ["-y"], "--force-reinstall"
+    fetching = ("download", "-d")
 
     def unpack(self, target: str) -> Command | None:
         other = shutil.which("pip3") or shutil.which("pip")  # NVIDIA's wheels suit any Python
@@ -52,6 +74,10 @@ class Pip(WheelInstaller):
 
 class Uv(WheelInstaller):
     prefix, without_asking, by_force = ["uv", "pip"], [], "--reinstall"
+    fetching = ("install", "--target")  # it has no download, but this fills its cache
+
+    def _from_fetched(self, change: ChangePackages) -> Command:
+        return ["--offline", *_index_of(change)]
 
     def program(self) -> str | None:
         beside = shutil.which("uv", path=os.path.dirname(sys.executable))
@@ -91,7 +117,10 @@ class Conda:
         installed = distributions.installed()
         return [self._typed(), "remove", *(self._package_of(installed[name]) for name in names)]
 
-    def install(self, change: ChangePackages) -> list[Command]:
+    def fetch(self, change: ChangePackages) -> Command:
+        return [*self.install(change)[0], "--download-only"]
+
+    def install(self, change: ChangePackages, is_fetched: bool = False) -> list[Command]:
         by_force = ["--force-reinstall"] if change.reinstall else []
         return [[self._typed(), "install", "-c", "conda-forge", *by_force, *change.conda]]
 
@@ -130,7 +159,10 @@ def installer_for(change: ChangePackages) -> Installer:
 
 
 def commands_for(change: ChangePackages) -> list[Command]:
-    """Each package is removed by the installer that owns it. conda replaces its own as it installs."""
+    """Each package is removed by the installer that owns it. conda replaces its own as it installs.
+
+    Nothing is removed before what replaces it has been fetched.
+    """
     installer, installed = installer_for(change), distributions.installed()
     leaving: dict[Installer, list[str]] = {}
     for name in change.remove:
@@ -140,4 +172,15 @@ def commands_for(change: ChangePackages) -> list[Command]:
             leaving.setdefault(remover, []).append(name)
     if installer is CONDA and leaving:  # what was removed had overwritten conda's files
         change = change._replace(reinstall=change.install)
-    return [*(remover.remove(names) for remover, names in leaving.items()), *installer.install(change)]
+    removals = [remover.remove(names) for remover, names in leaving.items()]
+    if removals and (change.install or change.reinstall):
+        return [installer.fetch(change), *removals, *installer.install(change, is_fetched=True)]
+    return [*removals, *installer.install(change)]
+
+
+def command_to_rebuild(requirement: str) -> Command:
+    """Against the installed packages, and with no wheel that was built before."""
+    name = Requirement.parse(requirement).name
+    installer = for_wheels(distributions.installed().get(name))
+    fresh = ["--no-build-isolation", "--no-cache-dir", "--no-binary", name]
+    return [*installer.install(ChangePackages(reinstall=(requirement,)))[0], *fresh]

@@ -59,15 +59,20 @@ def _within_pins(text: str, installed: dict[str, Distribution]) -> str:
     return text
 
 
+def _unneeded(change: ChangePackages, installed: dict[str, Distribution]) -> tuple[str, ...]:
+    leaving = (*change.remove, *change.leftovers, change.owner)
+    staying = [name for name in installed if name not in leaving and not _is_nvidias(name)]
+    asked = {each.name for name in staying for each in installed[name].requirements() if not each.is_for_an_extra}
+    return tuple(name for name in change.leftovers if name not in asked | nvidia_wheels_of(installed, staying))
+
+
 def within_requirements(change: ChangePackages) -> ChangePackages | ByHand:
-    """It removes no wheel of NVIDIA's that a package asks for, and installs none that one forbids."""
+    """It counts nothing as left over that a package asks for, and installs no wheel of NVIDIA's that one forbids."""
     if installers.installer_for(change) is installers.CONDA:
         return change  # its solver keeps every pin, or refuses
     installed = distributions.installed()
-    if any(map(_is_nvidias, change.remove)):
-        staying = [name for name in installed if name not in change.remove and not _is_nvidias(name)]
-        needed = nvidia_wheels_of(installed, staying)
-        change = change._replace(remove=tuple(name for name in change.remove if name not in needed))
+    if change.leftovers:
+        change = change._replace(leftovers=_unneeded(change, installed))
     try:
         # To put back the very version that is installed breaks nothing that is not broken now.
         present = {f"{each.name}=={each.version}" for each in installed.values()}
@@ -79,4 +84,5 @@ def within_requirements(change: ChangePackages) -> ChangePackages | ByHand:
         return ByHand("")
     except _Pinned as owner:
         return ByHand(f"Do not install it by hand: {owner} pins another version.")
-    return change._replace(install=install, reinstall=reinstall)
+    options = tuple(each._replace(leftovers=_unneeded(each, installed)) for each in change.options)
+    return change._replace(install=install, reinstall=reinstall, options=options)

@@ -136,7 +136,8 @@ def _burden(findings: Sequence[Finding], plan: Plan) -> tuple[int, ...]:
 
 def fetches_for_compile(inventory: Inventory) -> bool:
     """Whether plain `fix` gets an NVRTC that no package needs: only if compile() is all that it could be for."""
-    return all(consumer.pair.finds == PATHFINDER or consumer.pair.compiles for consumer in inventory.consumers)
+    may_compile = (consumer.pair.finds == PATHFINDER or consumer.pair.compiles for consumer in inventory.consumers)
+    return all(may_compile) and not inventory.without_cuda
 
 
 def _repair_pair(inventory: Inventory, request: Request, for_compile: bool) -> Repair:

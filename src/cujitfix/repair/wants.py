@@ -27,6 +27,7 @@ class Wishes(NamedTuple):
     cuda: str | None = None  # stands for CUJITFIX_CUDA
     shared: bool = False
     verify: bool = False  # read every file of the store
+    may_be_image_build: bool = False  # which sees its host's cards, and has no driver
 
 
 class Want(NamedTuple):

@@ -22,7 +22,9 @@ _ACTIVATE = {
 _INSTALL = {
     remedies.COMPILER: "Install gcc and g++.",
     remedies.PYTHON_HEADERS: "Install this Python's headers, or put a folder that holds them on CPATH.",
-    remedies.DRIVER: "Install the driver. In a container, start it with GPU access (docker run --gpus all).",
+    remedies.DRIVER: "Install NVIDIA's driver as the administrator, and reboot. A container gets it from `--gpus all`.",
+    remedies.LIBRARIES: "Install what is missing with the system's package manager.",
+    remedies.LIBSTDCXX: "Get a newer libstdc++: from conda in a conda environment, or else with a newer system.",
 }
 
 
@@ -35,8 +37,11 @@ class Step(NamedTuple):
 
 
 def one_line(commands: Iterable[Sequence[str]]) -> str:
-    # Windows PowerShell has no &&.
-    return ("; " if sys.platform == "win32" else " && ").join(host.quote_command(list(words)) for words in commands)
+    """Each runs only if the one before it has succeeded."""
+    lines = [host.quote_command(list(words)) for words in commands]
+    if sys.platform == "win32":  # Windows PowerShell has no &&
+        return "; if ($?) { ".join(lines) + " }" * (len(lines) - 1)
+    return " && ".join(lines)
 
 
 def without_conda(specs: Sequence[str]) -> str:
@@ -98,8 +103,16 @@ def step_for(remedy: Remedy) -> Step:
             return _forward_driver(remedy)
         case remedies.ChangePackages():
             return Step(f"{remedy.purpose}:", one_line(installers.commands_for(remedy)))
+        case remedies.Rebuild():
+            command = ["cujitfix", "build", "--", *installers.command_to_rebuild(remedy.requirement)]
+            return Step("Install a wheel that was built for it, or else rebuild it:", one_line([command]))
+        case remedies.InstallSystemPackage(on_host=True):
+            return Step("On the host, as root, install NVIDIA's driver, and reboot.")
         case remedies.InstallSystemPackage():
             return Step(_INSTALL[remedy.what], one_line(system_packages.commands_to_install(remedy)))
+        case remedies.AsRoot():
+            where = "On the host, as root" if remedy.on_host else "As root"
+            return Step(f"{where}, {remedy.words}:", one_line(system_packages.commands_as_root(remedy)))
         case remedies.SetVariable():
             return Step(f"Set {remedy.name}.", variable_line(remedy.name, remedy.value))
         case remedies.UnsetVariable():

@@ -113,13 +113,16 @@ def unmet(inventory: Inventory, consumer: Consumer, need: Need, code: str, what:
     return finding if inventory.will_run_cuda or consumer.pair.needs_nvrtc else finding._replace(severity=WARNING)
 
 
+HAS_IT = " cujitfix has what it lacks."  # it is said to cure only when a job has shown that
+
+
 def cured(consumer: Consumer, code: str, what: str, feature: str = "", **facts: object) -> Finding:
     """With a `feature`, the rest of the package works without cujitfix."""
     if feature:
         what, facts = f"{what}, for {feature}", {**facts, "only_for": feature}
     return Finding(
         code,
-        f"Without cujitfix, {consumer} {what}. cujitfix cures this.",
+        f"Without cujitfix, {consumer} {what}.{HAS_IT}",
         facts={"consumer": consumer.name, "cured": True, **facts},
         severity=NOTE,
         remedies=(Activate(),),
@@ -150,7 +153,7 @@ def bridged(bridge: Bridge) -> Finding:
     return Finding(
         "linker-older-than-code",
         f"{bridge.consumer} would give newer code to its own nvJitLink {bridge.consumer.pair.linker_symbols}. "
-        f"cujitfix cures this with a bridge to {bridge.linker.title}.",
+        f"cujitfix bridges it to {bridge.linker.title}.",
         bridge.consumer.pair.lasting_fix or "The lasting fix is to rebuild it for one CUDA release.",
         {"consumer": bridge.consumer.name, "bridge": bridge.linker.path, "cured": True},
         severity=NOTE,

@@ -28,6 +28,11 @@ class Binary(Record):
     version: Version | None = None
 
 
+class Symbols(Record):
+    defined: frozenset[str] = frozenset()
+    wanted: frozenset[str] = frozenset()  # those without which it does not load
+
+
 def exact_reader(descriptor: int, size: int) -> Reader:
     def read(offset: int, length: int) -> bytes:
         if length > MAX_TABLE_BYTES:

@@ -85,6 +85,10 @@ class Distribution(Record):
         """Relative to `site`, with forward slashes."""
         return [line.rsplit(",", 2)[0].strip('"') for line in self.record().splitlines()]
 
+    def was_requested(self) -> bool:
+        """Whether the user named it, and it did not merely come with another."""
+        return os.path.exists(os.path.join(self.metadata, "REQUESTED"))
+
     def installer(self) -> str:
         """The program that installed it, such as "pip"."""
         return read_text(self.metadata, "INSTALLER").strip()

@@ -3,13 +3,13 @@
 import struct
 from collections.abc import Iterator
 
-from cujitfix.system.common import BinaryError, Reader
+from cujitfix.system.common import BinaryError, Reader, Symbols
 
 DT_NEEDED, DT_SONAME, DT_RPATH, DT_RUNPATH = 1, 14, 15, 29
 _DT_PLTRELSZ, _DT_STRTAB, _DT_SYMTAB, _DT_RELA, _DT_RELASZ, _DT_STRSZ, _DT_JMPREL = 2, 5, 6, 7, 8, 10, 23
 _PT_LOAD, _PT_DYNAMIC, _PT_GNU_RELRO = 1, 2, 0x6474E552
 _DT_HASH, _DT_SYMENT, _PT_GNU_STACK, _ET_DYN, _READ_WRITE = 4, 11, 0x6474E551, 3, 6
-_SHT_SYMTAB, _SHT_NOBITS, _STB_GLOBAL = 2, 8, 1
+_SHT_SYMTAB, _SHT_NOBITS, _SHT_DYNSYM, _STB_GLOBAL = 2, 8, 11, 1
 _SYMBOL = struct.Struct("<IBBHQQ")
 _MAX_HEADERS = 256
 _MAX_NAME = 4096
@@ -18,7 +18,8 @@ _CHUNK = 256 << 10
 
 
 def _text_at(table: bytes, offset: int) -> str:
-    return table[offset : offset + _MAX_NAME].partition(b"\0")[0].decode("utf-8", "surrogateescape")
+    end = table.find(b"\0", offset, offset + _MAX_NAME)
+    return table[offset : offset + _MAX_NAME if end < 0 else end].decode("utf-8", "surrogateescape")
 
 
 class Elf:
@@ -70,18 +71,24 @@ class Elf:
                 return chunk[found + len(marker) :][:32]
         return b""
 
-    def strong_definitions(self) -> set[str]:
+    def _symbols(self, kind: int) -> Iterator[tuple[str, int, int]]:
+        """The name, binding and section of each."""
         sections = self._sections()
-        table = next((row for row in sections if row[1] == _SHT_SYMTAB and row[6] < len(sections)), None)
-        if table is None:
-            return set()
-        names = self._read(*sections[table[6]][4:6])
-        symbols = _SYMBOL.iter_unpack(self._read(table[4], table[5] - table[5] % _SYMBOL.size))
-        return {
-            _text_at(names, name)
-            for name, info, _, index, *_ in symbols
-            if info >> 4 == _STB_GLOBAL and 0 < index < 0xFF00
-        }
+        for table in [row for row in sections if row[1] == kind and row[6] < len(sections)][:1]:
+            names = self._read(*sections[table[6]][4:6])
+            rows = _SYMBOL.iter_unpack(self._read(table[4], table[5] - table[5] % _SYMBOL.size))
+            yield from ((_text_at(names, name), info >> 4, index) for name, info, _, index, _, _ in rows)
+
+    def strong_definitions(self) -> set[str]:
+        symbols = self._symbols(_SHT_SYMTAB)
+        return {name for name, binding, index in symbols if binding == _STB_GLOBAL and 0 < index < 0xFF00}
+
+    def dynamic_symbols(self) -> Symbols:
+        symbols = list(self._symbols(_SHT_DYNSYM))
+        return Symbols(
+            defined=frozenset(name for name, _, index in symbols if index),
+            wanted=frozenset(name for name, binding, index in symbols if binding == _STB_GLOBAL and not index),
+        )
 
     def _sections(self) -> list[tuple[int, ...]]:
         return list(struct.iter_unpack("<IIQQQQIIQQ", self._read(self._sections_at, 64 * self._section_count)))

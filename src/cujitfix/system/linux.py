@@ -10,7 +10,15 @@ from collections.abc import Callable, Sequence
 
 from cujitfix.settings import unquote, variable
 from cujitfix.system import elf, ldcache
-from cujitfix.system.common import Binary, BinaryError, absolute_entries, exact_reader, leading_version, names_in
+from cujitfix.system.common import (
+    Binary,
+    BinaryError,
+    Symbols,
+    absolute_entries,
+    exact_reader,
+    leading_version,
+    names_in,
+)
 
 TYPE_CHECKING = False  # `typing` is too slow to import at start-up
 if TYPE_CHECKING:
@@ -101,6 +109,16 @@ def read_binary(path: str, marker: str = "", symbol: str = "") -> Binary:
         )
 
     return _with_library(path, inspect)
+
+
+def read_symbols(path: str) -> Symbols:
+    """Raises BinaryError."""
+    return _with_library(path, elf.SharedObject.dynamic_symbols)
+
+
+def has_section(path: str, name: str) -> bool:
+    """Raises BinaryError."""
+    return _with_library(path, lambda file: file.section(name) is not None)
 
 
 def read_section(path: str, name: str) -> bytes:

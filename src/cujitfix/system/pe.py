@@ -1,13 +1,16 @@
 """Reads 64-bit Windows DLLs without loading them. Damage raises BinaryError."""
 
 import struct
+from collections.abc import Iterator
+from itertools import islice
 
 from cujitfix.releases import Version
-from cujitfix.system.common import BinaryError, Reader, leading_version
+from cujitfix.system.common import BinaryError, Reader, Symbols, leading_version
 
 _MAX_SECTIONS = 96
 _MAX_RESOURCE_BYTES = 1 << 20
-_IMPORTS_FIELD, _IMPORT, _MAX_IMPORTS, _MAX_NAME = 120, struct.Struct("<12xI4x"), 512, 260
+_EXPORTS_FIELD, _IMPORTS_FIELD, _IMPORT, _MAX_IMPORTS = 112, 120, struct.Struct("<I8xII"), 512
+_MAX_NAME, _MAX_SYMBOLS, _MAX_EXPORT_BYTES = 4096, 1 << 16, 64 << 20
 _DESCRIPTION = "FileDescription".encode("utf-16-le")
 
 
@@ -33,15 +36,50 @@ class Dll:
                 return self._read(offset + address - start, min(most, start + length - address))
         return b""
 
-    def imports(self) -> list[str]:
-        """The DLLs that the loader must find for it."""
-        address = int.from_bytes(self._read(*self._optional_header)[_IMPORTS_FIELD:][:4], "little")
-        table, names = self._at(address, _IMPORT.size * _MAX_IMPORTS), []
-        for (name,) in _IMPORT.iter_unpack(table[: len(table) - len(table) % _IMPORT.size]):
+    def _text(self, address: int) -> str:
+        return self._at(address, _MAX_NAME).partition(b"\0")[0].decode("ascii", "replace")
+
+    def _directory(self, field: int) -> tuple[int, int]:
+        """Address and size."""
+        entry = self._read(*self._optional_header)[field:][:8]
+        return int.from_bytes(entry[:4], "little"), int.from_bytes(entry[4:], "little")
+
+    def _imports(self) -> Iterator[tuple[int, int]]:
+        """The addresses of each DLL's name, and of the table of what is taken from it."""
+        table = self._at(self._directory(_IMPORTS_FIELD)[0], _IMPORT.size * _MAX_IMPORTS)
+        for lookups, name, slots in _IMPORT.iter_unpack(table[: len(table) - len(table) % _IMPORT.size]):
             if not name:
                 break
-            names.append(self._at(name, _MAX_NAME).partition(b"\0")[0].decode("ascii", "replace"))
-        return names
+            yield name, lookups or slots
+
+    def imports(self) -> list[str]:
+        """The DLLs that the loader must find for it."""
+        return [self._text(name) for name, _ in self._imports()]
+
+    def _imported_names(self) -> Iterator[str]:
+        for _, address in self._imports():
+            table = self._at(address, 8 * _MAX_SYMBOLS)
+            for (entry,) in struct.iter_unpack("<q", table[: len(table) & -8]):
+                if not entry:
+                    break
+                if entry > 0:  # or it is imported by number
+                    yield self._text(entry + 2)
+
+    def _exported_names(self) -> Iterator[str]:
+        address, size = self._directory(_EXPORTS_FIELD)
+        exports = self._at(address, min(size, _MAX_EXPORT_BYTES))
+        count, names = struct.unpack_from("<I4xI", exports, 24) if len(exports) >= 40 else (0, 0)
+        table = self._at(names, 4 * min(count, _MAX_SYMBOLS))
+        for (name,) in struct.iter_unpack("<I", table[: len(table) & -4]):
+            start = name - address  # linkers put the names in the directory itself
+            end = exports.find(b"\0", start, start + _MAX_NAME) if start >= 0 else -1
+            yield exports[start:end].decode("ascii", "replace") if end >= 0 else self._text(name)
+
+    def dynamic_symbols(self) -> Symbols:
+        return Symbols(frozenset(self._exported_names()), frozenset(islice(self._imported_names(), _MAX_SYMBOLS)))
+
+    def has_section(self, name: str) -> bool:
+        return any(row[0].rstrip(b"\0") == name.encode()[:8] for row in self._sections)
 
     def described_version(self) -> Version | None:
         """NVIDIA puts the real version at the end of FileDescription. FileVersion is the same in every release."""

@@ -1,14 +1,15 @@
 """Windows: PE inspection and the loader."""
 
+import contextlib
 import ctypes
 import os
 import sys
 import winreg
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from cujitfix.settings import variable
 from cujitfix.system import pe
-from cujitfix.system.common import Binary, BinaryError, absolute_entries, exact_reader, names_in
+from cujitfix.system.common import Binary, BinaryError, Symbols, absolute_entries, exact_reader, names_in
 
 assert sys.platform == "win32"
 
@@ -65,19 +66,36 @@ def stored_variables() -> list[tuple[str, str]]:
     return found
 
 
-def read_binary(path: str, marker: str = "", symbol: str = "") -> Binary:
-    """Checks that the file is safe to load. Raises BinaryError. Its version is the one in its description."""
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[pe.Dll]:
     try:
         with open(path, "rb", buffering=0) as file:
             size = os.fstat(file.fileno()).st_size
             library = pe.Dll(exact_reader(file.fileno(), size), size)
-            version = library.described_version()
-            needed = tuple(library.imports())
+            if library.machine != _PE_MACHINES[PROCESSOR]:
+                raise BinaryError("is built for another processor")
+            yield library
     except OSError as error:
         raise BinaryError(f"cannot be read ({error.strerror})") from None
-    if library.machine != _PE_MACHINES[PROCESSOR]:
-        raise BinaryError("is built for another processor")
-    return Binary(needed=needed, folders=(os.path.dirname(path),), version=version)
+
+
+def read_binary(path: str, marker: str = "", symbol: str = "") -> Binary:
+    """Checks that the file is safe to load. Raises BinaryError. Its version is the one in its description."""
+    with _opened(path) as library:
+        needed = tuple(library.imports())
+        return Binary(needed=needed, folders=(os.path.dirname(path),), version=library.described_version())
+
+
+def read_symbols(path: str) -> Symbols:
+    """Raises BinaryError."""
+    with _opened(path) as library:
+        return library.dynamic_symbols()
+
+
+def has_section(path: str, name: str) -> bool:
+    """Raises BinaryError."""
+    with _opened(path) as library:
+        return library.has_section(name)
 
 
 def read_section(path: str, name: str) -> bytes:

@@ -15,6 +15,8 @@ from cujitfix.catalog.reading import (
     with_pins,
 )
 from cujitfix.catalog.rows import (
+    CPU,
+    OTHER_GPU,
     PINNED,
     REACHES_GPU,
     TOOLKIT,
@@ -32,6 +34,9 @@ from cujitfix.system.common import expand
 def _read(plugin: Consumer) -> Iterator[Consumer]:
     if plugin.name.endswith("-plugin") and (major := major_after("cuda", plugin.name)):
         yield plugin._replace(name="jax", major=major)
+    elif plugin.name == "jaxlib" and "cuda" not in plugin.distribution.version:  # before plugins, that told
+        others = [*expand(plugin.distribution.site, "jax_plugins/*"), *expand(plugin.distribution.site, "libtpu*")]
+        yield plugin._replace(name="jax", platform=OTHER_GPU if others else CPU)
 
 
 def _root(need: Need, jax: Consumer) -> Iterator[Need]:
@@ -93,6 +98,7 @@ for library in ("cudnn", "cufft", "cusolver", "cusparse"):
     rehearses="loads its CUDA libraries",
     run="""
 x = jax.device_put(numpy.arange(4, dtype="f"), jax.devices("cuda")[0])
+x = jax.lax.conv(x.reshape(1, 1, 4), jax.numpy.ones((1, 1, 1)), (1,), "VALID").ravel()
 expect(jax.jit(lambda x: x * 2 + jax.numpy.cos(x - jax.numpy.abs(x)))(x).tolist())
 """,
     variables=(
@@ -115,5 +121,7 @@ ROWS = (
         job=_JOB,
         builds=tuple(Build(major=major, install=f"jax[cuda{major}]") for major in (13, 12)),
         conda="jaxlib=*=cuda*",
+        without_cuda=("jaxlib",),
+        is_linux_only=True,
     ),
 )

@@ -18,6 +18,7 @@ from cujitfix.catalog.rows import (
     CPU,
     OTHER_GPU,
     PINNED,
+    Base,
     Build,
     Consumer,
     Job,
@@ -26,7 +27,9 @@ from cujitfix.catalog.rows import (
     Row,
 )
 from cujitfix.releases import Version
+from cujitfix.settings import variable
 from cujitfix.system.common import leading_version, names_in, read_text
+from cujitfix.system.distributions import Distribution
 
 _FIRST_WITHOUT_NVTX_LIBRARY = (12, 9)
 _FROM_TURING = (75, 80, 86, 90, 100, 120)
@@ -38,11 +41,12 @@ def _read(torch: Consumer) -> Iterator[Consumer]:
     lines = (line.partition("=") for line in read_text(package, "version.py").splitlines())
     assigned = {name.partition(":")[0].strip(): value.strip(" '\"") for name, _, value in lines}
     built_for = leading_version(assigned.get("cuda", "").encode())
+    folder = os.path.join(package, "lib")
     if built_for is None:
+        torch = torch._replace(folders=(folder,))
         for_other_gpu = any(assigned.get(name, "None") != "None" for name in ("hip", "xpu"))
         yield from [torch._replace(platform=OTHER_GPU if for_other_gpu else CPU)] if "cuda" in assigned else []
         return
-    folder = os.path.join(package, "lib")
     # Some builds carry an NVRTC under a hashed soname, which no preload reaches.
     self_contained = any(name.startswith("libnvrtc-") and "builtins" not in name for name in names_in(folder))
     binary = binary_at(os.path.join(folder, "libcaffe2_nvrtc.so"))
@@ -87,13 +91,45 @@ def _extensions(need: Need, torch: Consumer) -> Iterator[Need]:
         )
 
 
+def _index_for(tag: str) -> str:
+    return f"{(variable('CUJITFIX_PYTORCH_INDEX') or 'https://download.pytorch.org/whl').rstrip('/')}/{tag}"
+
+
+def _tag_of(found: Distribution) -> str:
+    """The metadata of PyPI's builds lacks it."""
+    first = read_text(found.site, found.name, "version.py").partition("__version__ = ")[2].partition("\n")[0]
+    return first.strip("'\" \r").partition("+")[2]
+
+
+def _version_for(companion: str, torch: Version) -> Version | None:
+    """None where no rule holds."""
+    if torch.major != 2:
+        return None
+    if companion == "torchaudio":  # from 2.11 on, it works with every later PyTorch
+        version = Version(torch) if torch.release <= (2, 11) else None
+    else:
+        version = Version((0, torch.minor + 15, *torch[2:])) if torch.release <= (2, 14) else None
+    return Version((*version[:2], version[2] + 1)) if version and torch.minor == 0 and torch[2:] else version
+
+
+_BASE = Base(
+    libraries=("libtorch", "libc10", "torch_", "torch.", "c10"),
+    # As gcc and Visual C++ mangle its namespaces, and the C names of its stable interface.
+    symbols=r"^_Z[A-Z]{0,5}(2at|3c10|5torch|6caffe2)|@(at|c10|torch|caffe2)@@|^(aoti_)?torch_",
+    companions=("torchvision", "torchaudio"),
+    version_for=_version_for,
+    tag_of=_tag_of,
+    index_for=_index_for,
+)
+
+
 def _build(cuda: tuple[int, int], x86: tuple[int, ...], arm: tuple[int, ...], first: int, last: int) -> Build:
     """`first` and `last` are minors of PyTorch 2. The figures are from its release notes and torch/cuda/__init__.py."""
     return Build(
         major=cuda[0],
         minor=cuda[1],
         install="torch",
-        index_url="https://download.pytorch.org/whl/cu{}{}".format(*cuda),
+        index_url=_index_for("cu{}{}".format(*cuda)),
         kernels={"x86_64": x86, "aarch64": arm},
         versions=((2, first), (2, last)),
     )
@@ -143,7 +179,6 @@ ROWS = (
             _build(cuda=(11, 8), x86=_TO_HOPPER, arm=(), first=0, last=7),
         ),
         conda="pytorch-gpu",
-        companions=("torchvision", "torchaudio"),
-        own_libraries=("libtorch", "libc10", "torch_", "c10"),
+        base=_BASE,
     ),
 )

@@ -1,0 +1,63 @@
+"""The job of a package that has no row: import it, and see that its GPU code loads. It is run by its path."""
+
+import _imp
+import ctypes
+import importlib
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+
+def _is_loaded(path: str) -> bool:
+    if sys.platform == "win32":
+        return bool(ctypes.WinDLL("kernel32").GetModuleHandleW(path))
+    else:
+        with open("/proc/self/maps", "rb") as maps:
+            return os.fsencode(os.path.realpath(path)) + b"\n" in maps.read()
+
+
+def _import(name: str) -> None:
+    try:
+        importlib.import_module(name)
+    except ImportError as error:
+        # A plain library may be named as a module is. Python has loaded it by the time that it says so.
+        if "module export function" not in str(error):
+            raise
+
+
+def _record_failures(binaries: Sequence[str], failures: list[BaseException]) -> None:
+    """Many packages swallow them."""
+    own = set(map(os.path.realpath, binaries))
+
+    def watched(load: Callable[..., Any], path_in: Callable[..., object]) -> Callable[..., Any]:
+        def watcher(*arguments: Any, **options: Any) -> Any:
+            try:
+                return load(*arguments, **options)
+            except (ImportError, OSError) as error:
+                if os.path.realpath(str(path_in(*arguments))) in own:
+                    failures.append(error)
+                raise
+
+        return watcher
+
+    _imp.create_dynamic = watched(_imp.create_dynamic, lambda spec, *_: spec.origin)
+    ctypes.CDLL.__init__ = watched(ctypes.CDLL.__init__, lambda _, name="", *__: name)  # type: ignore[method-assign]
+
+
+def load(modules: Sequence[str], binaries: Sequence[str]) -> bool:
+    """Raises what kept the package's own loads from working. False if it leaves them for later, in a way of its own."""
+    failures: list[BaseException] = []
+    _record_failures(binaries, failures)
+    for name in modules:
+        _import(name)
+    if any(map(_is_loaded, binaries)):
+        return True
+    if failures:
+        raise failures[0]
+    for path in binaries:
+        try:
+            return bool(ctypes.CDLL(path))
+        except OSError:
+            continue
+    return False
