@@ -10,6 +10,7 @@ from cujitfix.catalog.parts import (
     PTXAS,
 )
 from cujitfix.catalog.reading import (
+    binary_at,
     major_after,
     version_after,
 )
@@ -24,7 +25,7 @@ from cujitfix.catalog.rows import (
     Row,
     Setting,
 )
-from cujitfix.system.common import expand, read_text
+from cujitfix.system.common import read_text
 
 _XLA_OPTION = "--xla_gpu_cuda_data_dir="
 _BUILD_INFO = ("tensorflow", "python", "platform", "build_info.py")
@@ -39,9 +40,10 @@ def _read(tensorflow: Consumer) -> Iterator[Consumer]:
     # Newer builds do not record their CUDA, but an extra of theirs asks for its wheels.
     built_for = version_after("cuda_version", tensorflow.path(*_BUILD_INFO))
     required = " ".join(requirement.name for requirement in tensorflow.distribution.requirements())
-    wheels = expand(tensorflow.path("nvidia"), "*/lib")  # which its RUNPATH reaches
+    # This file opens the libraries, and builds differ in which of the wheels its RUNPATH reaches.
+    runpath = binary_at(tensorflow.path("tensorflow", "libtensorflow_framework.so.2")).folders
     if major := built_for.major if built_for else major_after("nvidia-cudnn-cu", required):
-        yield tensorflow._replace(major=major, folders=tuple(wheels))
+        yield tensorflow._replace(major=major, folders=tuple(dict.fromkeys(map(os.path.normpath, runpath))))
 
 
 def _root(need: Need, tensorflow: Consumer) -> Iterator[Need]:
