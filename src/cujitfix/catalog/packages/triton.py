@@ -22,34 +22,46 @@ from cujitfix.catalog.rows import (
 from cujitfix.system import host
 from cujitfix.system.common import read_text
 
-_FIRST_BLACKWELL = 100
+_HOPPER, _BLACKWELL = 90, 100
+
+
+def _back_end(triton: Consumer, *names: str) -> str:
+    return triton.path("triton", "backends", "nvidia", *names)
+
+
+def _programs(triton: Consumer) -> dict[str, range]:
+    """The copies of ptxas that it bundles, with the GPUs that each is for."""
+    if not os.path.exists(_back_end(triton, "bin", "ptxas-blackwell")):
+        return {"ptxas": range(1000)}
+    choice = read_text(_back_end(triton, "compiler.py")).partition("def get_ptxas(")[2].partition("\ndef ")[0]
+    first = _HOPPER if f"arch < {_HOPPER}" in choice else _BLACKWELL  # later releases give it Hopper too
+    return {"ptxas": range(first), "ptxas-blackwell": range(first, 1000)}
 
 
 def _ptxas(need: Need, triton: Consumer) -> Iterator[Need]:
-    folder = triton.path("triton", "backends", "nvidia", "bin")
-    programs = {"ptxas": range(1000)}
-    if os.path.exists(os.path.join(folder, "ptxas-blackwell")):
-        programs = {"ptxas": range(_FIRST_BLACKWELL), "ptxas-blackwell": range(_FIRST_BLACKWELL, 1000)}
+    folder = _back_end(triton, "bin")
     knows_13 = triton.version >= (3, 5)
     if not knows_13:  # a build of an earlier release may be patched for it
-        compiler = read_text(os.path.dirname(folder), "compiler.py")
+        compiler = read_text(_back_end(triton, "compiler.py"))
         knows_13 = "major >= 13" in compiler or "major == 13" in compiler
-    for program, archs in programs.items() if os.path.isdir(folder) else ():
-        name = f"TRITON_{program.upper().replace('-', '_')}_PATH"
+    # Releases without this file leave the program's hyphen in the name of its variable.
+    hyphen = "_" if os.path.exists(triton.path("triton", "knobs.py")) else "-"
+    for program, archs in _programs(triton).items() if os.path.isdir(folder) else ():
+        name = f"TRITON_{program.upper().replace('-', hyphen)}_PATH"
         chosen = [path for path in [os.environ.get(name, "")] if os.path.isfile(path)]  # it passes over any other
         yield need._replace(
             setting=Setting(names=(name,), lasting=True),
             own=(*chosen, os.path.join(folder, program)),
             chosen_by=name if chosen else "",
             archs=archs,
+            # The oldest ptxas that knows Hopper lacks instructions that Triton uses there.
+            rules=(KNOWS_GPU,) if archs.start == _HOPPER else need.rules,
             newest_major=99 if knows_13 else 12,
         )
 
 
 def _driver(need: Need, triton: Consumer) -> Iterator[Need]:
-    links_it = "libraries = ['cuda']" in read_text(
-        triton.distribution.site, "triton", "backends", "nvidia", "driver.py"
-    )
+    links_it = "libraries = ['cuda']" in read_text(_back_end(triton, "driver.py"))
     searched = [*os.environ.get("LIBRARY_PATH", "").split(":"), *host.LINKER_FOLDERS]
     finds_it = any(os.path.exists(os.path.join(folder, UNVERSIONED_DRIVER)) for folder in searched if folder)
     if links_it and not finds_it and not os.environ.get(need.setting.names[0]):
