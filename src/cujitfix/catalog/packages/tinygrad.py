@@ -20,9 +20,20 @@ from cujitfix.catalog.rows import (
     Row,
     Setting,
 )
+from cujitfix.system.common import read_text
 
 _BACK_END = "tinygrad.runtime.support.compiler_cuda"
 _SEARCH = (routes.LIBRARY_PATH, routes.SYSTEM, routes.DEFAULT_TOOLKIT)
+
+
+def _read(tinygrad: Consumer) -> Iterator[Consumer]:
+    loader = read_text(tinygrad.path("tinygrad", "runtime", "support", "c.py"))
+    needs = tinygrad.needs
+    if "def findlib" not in loader:  # older releases have no variables for them, and take those that are loaded
+        needs = tuple(need for need in needs if need.means != FILE)
+    elif "LD_LIBRARY_PATH" not in loader:
+        needs = tuple(need._replace(search=_SEARCH[1:]) if need.means == FILE else need for need in needs)
+    yield tinygrad._replace(needs=needs)
 
 
 def _unless_set(need: Need, tinygrad: Consumer) -> Iterator[Need]:
@@ -71,8 +82,9 @@ _JOB = Job(
     imports="import tinygrad",
     rehearsal="""
 import tinygrad.runtime.ops_cuda
-from tinygrad.runtime.support.compiler_cuda import NVRTCCompiler
-NVRTCCompiler(f"sm_{ARCH}").compile("#include <cuda_fp16.h>\\n" + KERNEL)
+from tinygrad.runtime.support import compiler_cuda
+compiler = getattr(compiler_cuda, "NVRTCCompiler", None) or compiler_cuda.CUDACompiler
+compiler(f"sm_{ARCH}").compile("#include <cuda_fp16.h>\\n" + KERNEL)
 """,
     run='expect((tinygrad.Tensor([0, 1, 2, 3], device="CUDA").half() * 2 + 1).tolist())',
     variables=(("CACHELEVEL", "0"), ("DEV", "CUDA")),
@@ -83,6 +95,7 @@ ROWS = (
         name="tinygrad",
         distributions=("tinygrad",),
         modules=("tinygrad",),
+        read=_read,
         needs=_NEEDS,
         job=_JOB,
     ),
