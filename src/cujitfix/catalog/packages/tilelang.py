@@ -1,24 +1,7 @@
 """TileLang."""
 
-import os
-from collections.abc import Iterator
-
 from cujitfix.catalog import routes, usual
-from cujitfix.catalog.rows import Consumer, Job, Need, Row, Setting
-from cujitfix.system.common import read_text
-
-_ON_PATH = Setting(names=("PATH",), form="{}/bin", joiner=os.pathsep, lasting=True)
-
-
-def _nvcc(need: Need, tilelang: Consumer) -> Iterator[Need]:
-    if 'cmd = ["nvcc"]' in read_text(tilelang.path("tilelang", "contrib", "nvcc.py")):
-        # Older releases run it by name, whichever toolkit they have found.
-        yield need._replace(search=(routes.PROGRAM_PATH,), roots=(), setting=_ON_PATH)
-    elif "nvidia-cuda-nvcc" in read_text(tilelang.path("tilelang", "env.py")):
-        yield need._replace(search=(*need.search, routes.WHEEL))
-    else:
-        yield need
-
+from cujitfix.catalog.rows import Job, Row
 
 _JOB = Job(
     module="tilelang",
@@ -37,7 +20,7 @@ ROWS = (
         distributions=("tilelang",),
         modules=("tilelang",),
         built_like="torch",
-        needs=(usual.nvcc("tilelang", read=_nvcc),),
+        needs=(usual.nvcc("tilelang", search=(routes.FIRST_ROOT, routes.WHEEL)),),
         job=_JOB,
     ),
 )
