@@ -56,7 +56,9 @@ class _Chooser:
     def _wanted(self, build: Build, version: Version | None) -> Iterator[str]:
         """The local version makes an installer replace another build of the same release."""
         if (base := self.row.base) is None:
-            yield build.install
+            # A CUDA build of another name keeps the CPU build's version, unless its CUDA decides that.
+            is_renamed = self.members[0] in self.row.without_cuda and len(self.row.builds) == 1
+            yield f"{build.install}=={version}" if version and is_renamed else build.install
             return
         for name in (build.install, *(name for name in base.companions if name in self.installed)):
             own = version if name == build.install else version and base.version_for(name, version)

@@ -19,6 +19,7 @@ from cujitfix.catalog.rows import (
     OTHER_GPU,
     REACHES_GPU,
     TOOLKIT,
+    Build,
     Consumer,
     Job,
     Need,
@@ -63,6 +64,7 @@ _NEEDS = (
         before="tensorflow",
         means=TOOLKIT,
         search=usual.XLA_SEARCH,
+        faulty=usual.XLA_FAULTY,
         setting=Setting(names=("XLA_FLAGS",), form=_XLA_OPTION + '"{}"', joiner=" ", lasting=True),
         rules=(REACHES_GPU,),
         read=_root,
@@ -80,7 +82,8 @@ if not tf.config.list_physical_devices("GPU"):
 tf.config.set_soft_device_placement(False)
 with tf.device("/GPU:0"):
     f = tf.function(lambda x: x * 2 + tf.cos(x - tf.abs(x)), jit_compile=True, autograph=False)
-    expect(f(tf.constant([0.0, 1.0, 2.0, 3.0])).numpy().tolist())
+    x = tf.nn.conv1d(tf.constant([[[0.0], [1.0], [2.0], [3.0]]]), tf.ones((1, 1, 1)), 1, "VALID")
+    expect(f(tf.reshape(x, [4])).numpy().tolist())
 """,
     folders=("KERAS_HOME",),
     variables=(("TF_FORCE_GPU_ALLOW_GROWTH", "true"),),
@@ -95,5 +98,9 @@ ROWS = (
         read=_read,
         needs=_NEEDS,
         job=_JOB,
+        builds=(Build(major=12, install="tensorflow[and-cuda]"),),
+        conda="tensorflow-gpu",
+        without_cuda=("tensorflow-cpu", "tensorflow-intel"),
+        is_linux_only=True,
     ),
 )
