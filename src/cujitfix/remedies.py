@@ -16,7 +16,6 @@ class Fetch(Record):
     cuda: str = ""  # for --cuda
     headers: bool = False
     what: str = ""  # it would fetch, if that is known
-    from_conda: tuple[str, ...] = ()  # what it must ask conda-forge for, since there is no wheel
     is_second_try: bool = False  # for when the remedy before it has not helped
 
 
@@ -84,6 +83,12 @@ class Activate(Record):
     prospect: str = CURES
 
 
+class UseBuild(Record):
+    """Put `cujitfix build --` before the command that builds."""
+
+    effect: str  # completes "that ..."
+
+
 class Examine(Record):
     """Run `cujitfix doctor`."""
 
@@ -107,6 +112,7 @@ Remedy = (
     | SetVariable
     | UnsetVariable
     | Activate
+    | UseBuild
     | Examine
     | ByHand
 )

@@ -93,7 +93,7 @@ def test_a_bad_python_is_named(machine, text, complaint):
     assert (done.returncode, done.stdout) == (2, "") and complaint in done.stderr and str(path) in done.stderr
 
 
-@pytest.mark.conda
+@pytest.mark.extended
 def test_a_python_of_another_version(machine):
     prefix = downloads.conda("python=3.10")
     machine.install(*pair("12.8"), into=machine.folder / "wheels")

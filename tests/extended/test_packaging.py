@@ -79,7 +79,7 @@ def test_the_sdist_holds_what_releases_wrote(sources):
     assert len(needed) > 20 and needed | {"tests/extended/test_promises.py"} <= held
 
 
-@pytest.mark.conda
+@pytest.mark.extended
 @pytest.mark.parametrize(("version", "resolution"), [("3.10", "lowest-direct"), ("3.15", "highest")])
 def test_the_oldest_and_the_newest_that_we_claim(machine, sources, wheelhouse, version, resolution):
     base = downloads.conda(f"python={version}") / "bin/python"

@@ -221,16 +221,12 @@ def test_a_missing_or_too_new_host_compiler_is_named(machine):
     assert "gcc up to 15, and g++ is 99" in too_new["summary"]
 
 
-def test_nvcc_for_cuda_12_says_exactly_what_to_install_without_conda(machine):
-    with_torch(machine, "12.9")
-    (note,) = findings_of(machine.doctor(), "offline-compiler")
-    done = machine.cli("fix", "--yes", "--add", "nvcc")
-    assert done.returncode == 1 and all(
-        "cuda-nvcc-impl" in text and "cuda-version=12.9" in text for text in (note["fix"], done.stderr)
-    )
+def test_nvcc_for_cuda_12_is_planned_from_conda_forge(machine):
+    done = with_torch(machine, "12.9").cli("fix", "--dry-run", "--add", "nvcc")
+    assert all(text in done.stdout for text in ("cuda-nvcc-impl", "cuda-version=12.9", "from conda-forge"))
 
 
-@pytest.mark.conda
+@pytest.mark.extended
 @pytest.mark.large
 def test_nvcc_for_cuda_12_comes_from_conda_forge(machine):
     with_torch(machine, "12.9")

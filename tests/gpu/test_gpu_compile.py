@@ -5,8 +5,6 @@ from test_gpu import ROOT, need, python  # noqa: F401
 
 from support.kernels import SINE_IR
 
-pytestmark = pytest.mark.gpu
-
 # `launch` runs a kernel on one block, over an array of floats, and gives the array back.
 HELPERS = """
 import array, math, cujitfix

@@ -11,7 +11,6 @@ import pytest
 
 from support.machine import ROOT
 
-pytestmark = pytest.mark.gpu
 TOOLKIT = os.path.realpath("/usr/local/cuda")
 COMPILE_KERNEL = """
 import torch

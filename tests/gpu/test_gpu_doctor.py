@@ -15,7 +15,6 @@ from cujitfix.doctor.trials import KERNEL, script_of
 
 ROOT = Path(__file__).parents[2]
 JOBS = {row.name: row.job for row in rows_for()}
-pytestmark = pytest.mark.gpu
 
 
 @pytest.fixture(scope="module")
@@ -81,4 +80,4 @@ def test_quick_takes_under_two_seconds(timed, report):
 
 def test_hidden_gpus_are_no_error(timed):
     hidden = json.loads(timed("-m", "cujitfix", "doctor", "--json", CUDA_VISIBLE_DEVICES="")[1])
-    assert hidden["not_run"] == "no GPU is visible" and "run" not in [entry["reached"] for entry in hidden["packages"]]
+    assert hidden["not_run"] == "the GPU is hidden" and "run" not in [entry["reached"] for entry in hidden["packages"]]

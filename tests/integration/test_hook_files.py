@@ -13,7 +13,7 @@ from support.machine import ROOT, Machine
 NEEDS_CURE = "import torch, ctypes; ctypes.CDLL('libnvrtc.so.12')"
 
 
-@pytest.fixture(params=[None, pytest.param("3.15", marks=pytest.mark.conda)])
+@pytest.fixture(params=[None, pytest.param("3.15", marks=pytest.mark.extended)])
 def target(machine, request):
     if request.param:
         machine = Machine(machine.folder / "new", downloads.conda(f"python={request.param}") / "bin/python")

@@ -229,7 +229,7 @@ def test_aarch64_layouts_are_searched(machine, target):
     assert machine.value(script, CUJITFIX_DISABLE=1) == [["nvJitLink 12.1.105", None]]
 
 
-@pytest.mark.conda
+@pytest.mark.extended
 def test_conda_forges_layout(machine):
     prefix = downloads.conda("cuda-nvrtc=12.9", "libnvjitlink=12.9")
     assert machine.pinned(CONDA_PREFIX=prefix) == ["12.9", "12.9"]

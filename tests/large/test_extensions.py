@@ -11,8 +11,6 @@ from support.idle_driver import idle_driver
 from support.machine import codes
 from support.sites import add, add_torch, add_wheels
 
-pytestmark = pytest.mark.large
-
 WITH_NVCC = [*NVCC_13_0, *HEADERS_13_0]
 NO_HOME = "CUDA_HOME environment variable is not set"
 EXTENSION = """

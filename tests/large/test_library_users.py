@@ -1,13 +1,9 @@
 """Packages that open CUDA's large libraries by name."""
 
-import pytest
-
 from support.cures import FIRST, fix, in_each_way
 from support.downloads import CUPY_14, HEADERS_12_9, pair
 from support.idle_driver import idle_driver
 from support.sites import add_libraries, add_torch, add_wheels
-
-pytestmark = pytest.mark.large
 
 CUBLAS_12 = "nvidia-cublas-cu12==12.4.5.8"
 ONNXRUNTIME = """

@@ -7,7 +7,6 @@ from support.downloads import pair
 from support.machine import codes
 from support.sites import add_libraries, add_torch, add_wheels
 
-pytestmark = pytest.mark.large
 both_majors = pytest.mark.parametrize("major", [12, 13])
 
 TORCH = """

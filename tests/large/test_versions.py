@@ -9,8 +9,6 @@ from support.idle_driver import idle_driver
 from support.machine import merge, mock_driver
 from support.sites import add, add_libraries, add_torch, add_wheels
 
-pytestmark = pytest.mark.large
-
 NVCC_12 = HEADERS_12_9[1]
 NUMPY_1 = "numpy==1.26.4"
 TRITON = """

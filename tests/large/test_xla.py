@@ -11,8 +11,6 @@ from support.idle_driver import idle_driver
 from support.machine import codes
 from support.sites import add_libraries, add_wheels
 
-pytestmark = pytest.mark.large
-
 JAX = [f"{name}==0.10.2" for name in ("jax", "jaxlib", "jax-cuda13-plugin", "jax-cuda13-pjrt")]
 TENSORFLOW = "tensorflow==2.22.1"
 NVCC_12 = "nvidia-cuda-nvcc-cu12==12.9.86"

@@ -66,6 +66,8 @@ def mock_driver(compiler="gcc", names=("libcuda.so", "libcuda.so.1", "libnvidia-
 
 
 class Machine:
+    seconds = 300  # for each command
+
     def __init__(self, folder, python=None):
         self.folder, self.prefix = folder, folder / "env"
         self.sysroot, self.home, self.cwd = folder / "root", folder / "home", folder / "cwd"
@@ -162,7 +164,9 @@ class Machine:
 
     def execute(self, *command, input="", **variables):
         words = [str(word) for word in command]
-        return subprocess.run(words, input=input, capture_output=True, timeout=300, **self.popen_options(**variables))
+        return subprocess.run(
+            words, input=input, capture_output=True, timeout=self.seconds, **self.popen_options(**variables)
+        )
 
     def run(self, script, **variables):
         return self.execute(self.python, "-c", PRELUDE + textwrap.dedent(script), **variables)

@@ -2,6 +2,30 @@
 
 # By the code that must come first, for certain.
 STATED = {
+    "cpu-build": [
+        "AssertionError: Torch not compiled with CUDA enabled",
+        "WARNING: a CUDA-enabled jaxlib is not installed",
+        "UserWarning: 'CUDAExecutionProvider' is not in available provider names",
+        "ValueError: no GPU, because PaddlePaddle is not compiled with CUDA",
+        "Cannot use GPU because you have installed CPU version PaddlePaddle",
+    ],
+    "wrong-build": [
+        "ImportError: ops.so: undefined symbol: _ZN3c104cuda9SetDeviceEi",
+        "RuntimeError: operator torchvision::nms does not exist",
+        "RuntimeError: Couldn't load custom C++ ops.",
+        "RuntimeError: PyTorch and TorchAudio were compiled with different CUDA versions",
+    ],
+    "system-too-old": [
+        "ImportError: libstdc++.so.6: version `GLIBCXX_3.4.32' not found (required by ops.so)",
+        "ImportError: libc.so.6: version `GLIBC_2.32' not found (required by ops.so)",
+    ],
+    "build-failed": [
+        'Target "ops" links to:\n  CUDA::cublas\nbut the target was not found.',
+        "File \"/tmp/pip-build-env-1/setup.py\"\nModuleNotFoundError: No module named 'torch'",
+        "g++: fatal error: Killed signal terminated program cc1plus",
+        "nvcc error : 'cicc' died due to signal 9 (Kill signal)",
+        'mathcalls.h(79): error: exception specification is incompatible with that of previous function "cospi"',
+    ],
     "library-mismatch": [
         "RuntimeError: cuDNN version incompatibility: PyTorch was compiled against (9, 10, 2)",
         "RuntimeError: cuDNN error: CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH",
@@ -182,6 +206,8 @@ STATED = {
         'cuda_fp8.hpp(7): error: incomplete type "__nv_fp8_e8m0" is not allowed',
     ],
     "offline-compiler": [
+        "CMake Error: Could not find `nvcc` executable in any searched paths",
+        "CMake Error: Could not find nvcc, please set CUDAToolkit_ROOT.",
         "CMake Error: No CMAKE_CUDA_COMPILER could be found.",
         "RuntimeError: Could not find nvcc",
         "sh: 1: ptxas: not found",
@@ -238,6 +264,21 @@ STATED = {
 }
 # By the code that must come first, as a guess.
 SUGGESTED = {
+    "cpu-build": ["RuntimeError: Unknown backend: 'gpu' requested", "RuntimeError: Unknown backend cuda"],
+    "wrong-build": [
+        "WARNING: xFormers can't load C++/CUDA extensions",
+        "ImportError: libc10_cuda.so: cannot open shared object file",
+        "OSError: libtorch_cuda.so: cannot open shared object file",
+    ],
+    "system-library": ["ImportError: libnuma.so.1: cannot open shared object file"],
+    "build-failed": ["nvcc -c k.cu -o k.o\nKilled\nninja: build stopped"],
+    "gpu-hidden": [
+        "RuntimeError: No CUDA GPUs are available",
+        "CUDA error: no CUDA-capable device is detected",
+        "RuntimeError: CUDA unknown error",
+        "cuInit gave CUDA_ERROR_NO_DEVICE",
+        "CUDARuntimeError: cudaErrorNoDevice",
+    ],
     "library-mismatch": [
         "Could not load library libcudnn_cnn.so.9. Error: undefined symbol: _ZN5cudnn4blurEv",
     ],

@@ -2,6 +2,7 @@
  *   MOCK_CUDA      the driver's CUDA version, as 12080
  *   MOCK_GPUS      architectures in PCI order, as 75,89
  *   MOCK_VERSION_STATUS, MOCK_INIT_STATUS, MOCK_LOAD_STATUS    what those calls return; -1 crashes
+ *   MOCK_NVML_STATUS    what nvmlInit returns
  *   MOCK_FULL      if set, the GPU has no memory for a context
  *   MOCK_CALLS     a file that gets a line for each cuInit and nvmlInit */
 #include <stdio.h>
@@ -71,9 +72,9 @@ int cuCtxSetCurrent(void *context) { return 0; }
 /* Nothing that runs code follows: a launch ends here, as skipped. */
 int cuModuleLoadData(void **module, void *image) { return number("MOCK_LOAD_STATUS"); }
 
-int nvmlInit_v2(void) { record("nvmlInit"); return getenv("MOCK_NO_NVML") ? 9 : 0; }
+int nvmlInit_v2(void) { record("nvmlInit"); return getenv("MOCK_NO_NVML") ? 9 : number("MOCK_NVML_STATUS"); }
 int nvmlShutdown(void) { return 0; }
-int nvmlDeviceGetCount_v2(unsigned *count) { int gpus[16]; *count = list("MOCK_GPUS", gpus); return 0; }
+int nvmlDeviceGetCount_v2(unsigned *count) { int gpus[16]; *count = number("MOCK_NVML_STATUS") || getenv("MOCK_NONE_ALLOWED") ? 0 : list("MOCK_GPUS", gpus); return 0; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, size_t *device) { *device = index + 1; return 0; }
 int nvmlDeviceGetName(size_t device, char *name, unsigned size) { snprintf(name, size, "Mock GPU"); return 0; }
 int nvmlDeviceGetUUID(size_t device, char *id, unsigned size) { snprintf(id, size, "GPU-%dabc", (int)device - 1); return 0; }

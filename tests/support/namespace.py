@@ -17,6 +17,7 @@ _NO_EXEC, _BIND, _RECURSIVE, _PRIVATE = 8, 0x1000, 0x4000, 0x40000
 _LIBRARY_NAMES = ("cuda*", "nv[rJv]*", "nvidia-*", "cublas*", "cufft*", "cudnn*", "curand*", "cus[po]*", "nccl*")
 _PATTERNS = ["usr/local/cuda*", "opt/cuda*", "opt/nvidia", "usr/lib/cuda", "usr/lib/wsl", "usr/bin/nvcc"]
 _PATTERNS += [f"usr/{folder}/lib{name}" for folder in ("lib64", "lib/*-linux-gnu") for name in _LIBRARY_NAMES]
+_OF_THE_GPU = ("sys/module", "sys/bus/pci/devices", "proc/driver")
 OWN_CUDA = [path.relative_to("/") for pattern in _PATTERNS for path in Path("/").glob(pattern)]
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -63,11 +64,19 @@ def prepare(root):
                 Path("/proc/self", name).write_text(text)
         _mount("none", "/", flags=_RECURSIVE | _PRIVATE)
         _mount(cache, "/etc/ld.so.cache", flags=_BIND)
-        for top in ("usr/local", "usr/lib", "usr/lib64", "usr/bin", "opt"):
+        for top in ("usr/local", "usr/lib", "usr/lib64", "usr/bin", "usr/include", "opt"):
             if layers := [str(layer / top) for layer in (root, hiding) if (layer / top).exists()]:
                 _mount("overlay", f"/{top}", "overlay", options=f"lowerdir={':'.join(layers)}:/{top}")
-        if (root / "sys/module").exists():
-            _mount(root / "sys/module", "/sys/module", flags=_BIND)
+        for folder in _OF_THE_GPU:
+            if (root / folder).exists() and os.path.exists(f"/{folder}"):
+                _mount(root / folder, f"/{folder}", flags=_BIND)
+            elif os.path.exists("/proc/driver/nvidia") or (folder.endswith("devices") and os.path.exists(f"/{folder}")):
+                _mount("none", f"/{folder}", "tmpfs")
+        if (root / "dev").exists():
+            for name in ("null", "zero", "urandom"):
+                (root / "dev" / name).touch()
+                _mount(f"/dev/{name}", root / "dev" / name, flags=_BIND)
+            _mount(root / "dev", "/dev", flags=_BIND | _RECURSIVE)
         for toolkit in toolkits:  # so that a file is the same file under both of its paths
             _mount(toolkit, "/" / toolkit.relative_to(root), flags=_BIND)
 

@@ -24,7 +24,8 @@ CODES = """
     linker-older-than-code linker-too-old library-not-found builtins-not-found nvvm-not-found header-not-found
     header-mismatch arch-unsupported no-kernel-image ptx-too-new driver-too-old driver-stub driver-mismatch
     driver-jit-missing duplicate-packages already-loaded shared-memory mathdx-failed offline-compiler source-error
-    invalid-option undefined-symbol duplicate-symbol library-mismatch host-compiler
+    invalid-option undefined-symbol duplicate-symbol library-mismatch host-compiler cpu-build wrong-build
+    system-too-old build-failed
 """.split()
 
 LINKER = "ERROR 4 in nvvmAddNVVMContainerToProgram, may need newer version of nvJitLink library"

@@ -9,7 +9,7 @@ from support.downloads import NUMPY, nvjitlink, nvrtc, pair
 from support.machine import link_or_copy, replace
 from support.wine import machine_under_wine, windows_path
 
-pytestmark = [pytest.mark.wine, pytest.mark.xdist_group("wine")]
+pytestmark = pytest.mark.xdist_group("wine")
 
 CUPY_13 = ["cupy-cuda13x==13.6.0", "fastrlock", NUMPY]
 CUPY = "from cupy.cuda import compiler\nshow('V13.1.80' in compiler._preprocess('', (), '80', 'nvrtc'))"

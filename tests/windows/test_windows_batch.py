@@ -5,7 +5,7 @@ import pytest
 from support.downloads import pair
 from support.wine import machine_under_wine, windows_path
 
-pytestmark = [pytest.mark.wine, pytest.mark.xdist_group("wine")]
+pytestmark = pytest.mark.xdist_group("wine")
 windows = pytest.fixture(machine_under_wine)
 
 SCRIPT = """

@@ -9,7 +9,7 @@ from support import downloads
 from support.downloads import NUMPY
 from support.wine import built_with_mingw, machine_under_wine, windows_path
 
-pytestmark = [pytest.mark.wine, pytest.mark.xdist_group("wine")]
+pytestmark = pytest.mark.xdist_group("wine")
 windows = pytest.fixture(machine_under_wine)
 
 RUNTIME_12, RUNTIME_13 = "nvidia-cuda-runtime-cu12==12.9.79", "nvidia-cuda-runtime==13.1.80"

@@ -9,7 +9,7 @@ from support.downloads import NUMPY, pair
 from support.machine import merge
 from support.wine import machine_under_wine, windows_path
 
-pytestmark = [pytest.mark.wine, pytest.mark.xdist_group("wine")]
+pytestmark = pytest.mark.xdist_group("wine")
 windows = pytest.fixture(machine_under_wine)
 
 # CuPy gives NVRTC the long name of its own headers' folder, so it works only under a name in ASCII.

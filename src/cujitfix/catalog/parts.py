@@ -14,6 +14,8 @@ NVRTC, BUILTINS, NVJITLINK = PAIR = ("nvrtc", "builtins", "nvjitlink")
 NVVM, LIBDEVICE, PTXAS, NVCC, CUDART, COMPAT = "nvvm", "libdevice", "ptxas", "nvcc", "cudart", "cuda-compat"
 # The runtime's headers (cuda_fp16.h), the compiler's (crt/) and CCCL's. Wheels ship them apart.
 RUNTIME, CRT, CCCL = HEADERS = ("runtime", "crt", "cccl")
+PROFILER = "profiler"
+GXX = "g++"  # no part of CUDA, but `fix --add` takes it
 # All that nvcc needs to build a library.
 WITH_NVCC = (NVCC, "fatbinary", PTXAS, "cicc", NVVM, LIBDEVICE, *HEADERS, CUDART, "cudadevrt")
 WITH_DEVICE_HEADERS = ("curand",)  # the libraries whose headers kernels include
@@ -187,6 +189,11 @@ _ROWS = (
         name="cuobjdump", title="cuobjdump", file="cuobjdump", place="bin",
         wheels={13: "nvidia-cuda-cuobjdump"}, wheel_folder="cuda_cuobjdump", conda="cuda-cuobjdump", megabytes=1,
         marker=_RELEASE, same_release_as=RUNTIME, any_minor=True, companions=("nvdisasm",),
+    ),
+    _file(
+        name=PROFILER, title="the profiler's headers", file="cuda_profiler_api.h", place="include", any_minor=True,
+        wheels=_wheels("nvidia-cuda-profiler-api"), wheel_folder="cuda_profiler_api", conda="cuda-profiler-api",
+        megabytes=1, same_release_as=RUNTIME, companions=("cudaProfiler",),
     ),
     Part(
         name="cudadevrt", title="libcudadevrt", linux=("libcudadevrt.a",), windows=("cudadevrt.lib",), place="static",

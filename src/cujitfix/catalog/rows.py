@@ -115,6 +115,7 @@ KNOWS_GPU = "knows-gpu"
 REACHES_GPU = "reaches-gpu"  # it knows the GPU, or an earlier one whose PTX will do
 WITHIN_DRIVER = "within-driver"  # the driver gets its PTX
 PLAIN_BIN = "plain-bin"  # on Windows it does not look in bin/x64, where CUDA 13's installer puts DLLs
+PLAIN_INCLUDE = "plain-include"  # it takes the headers from include/ alone, and conda keeps them in targets/
 OLDEST = "oldest"  # the consumer may not understand a release much newer than itself
 
 

@@ -11,6 +11,7 @@ from cujitfix import __version__
 from cujitfix.doctor import DEFAULT_SECONDS
 from cujitfix.doctor.spelling import Spelling, for_this_shell
 from cujitfix.errors import CujitError
+from cujitfix.releases import parse_arch
 from cujitfix.settings import cuda_version
 
 _MOST_SECONDS = 86400
@@ -34,8 +35,17 @@ def _seconds(text: str) -> int:
     return int(text)
 
 
+def _archs(text: str) -> list[int | str]:
+    archs: list[int | str] = []
+    for word in text.replace(";", " ").replace(",", " ").split() or [""]:
+        if word != "native" and not parse_arch(word):
+            raise argparse.ArgumentTypeError(f"{word[:40]!r} is neither native nor an architecture, such as sm_89")
+        archs.append(arch.number if (arch := parse_arch(word)) else word)
+    return archs
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="cujitfix", description="Makes CUDA's run-time compilers work.")
+    parser = argparse.ArgumentParser(prog="cujitfix", description="Makes other packages' CUDA code run.")
     parser.add_argument("--version", action="version", version=f"cujitfix {__version__}")
     commands = parser.add_subparsers(dest="name", required=True, metavar="COMMAND")
 
@@ -52,7 +62,7 @@ def _parser() -> argparse.ArgumentParser:
     for reporter in (doctor, explain):
         reporter.add_argument("--json", action="store_true", help="print one JSON object")
 
-    fix = command("fix", "fetch what is missing into cujitfix's own store")
+    fix = command("fix", "fetch what is missing into cujitfix's own store, or change packages")
     fix.add_argument("-y", "--yes", action="store_true", help="do not ask")
     fix.add_argument(
         "--wheels", "--find-links", type=_folder, metavar="DIR", help="take wheels from DIR, not from the network"
@@ -64,11 +74,15 @@ def _parser() -> argparse.ArgumentParser:
         action="append",
         default=[],
         metavar="WHAT",
-        help="also provide this part (nvcc, ptxas, nvvm, headers) or library (libcublas.so.12)",
+        help="also provide this part (nvcc, g++, ptxas, nvvm, headers) or library (libcublas.so.12)",
     )
     fix.add_argument("--shared", action="store_true", help="store inside the environment, for all who can use it")
+    fix.add_argument(
+        "--change-packages", action="store_true", help="also reinstall or remove packages, as the plan shows"
+    )
     instead = fix.add_mutually_exclusive_group()
     instead.add_argument("--dry-run", action="store_true", help="only print the plan")
+    instead.add_argument("--undo", action="store_true", help="take back the last change of packages")
     instead.add_argument("--list", action="store_true", help="list the store")
     instead.add_argument(
         "--clear",
@@ -83,7 +97,19 @@ def _parser() -> argparse.ArgumentParser:
     hook = command("hook", "activate cujitfix in every program of this environment")
     hook.add_argument("action", choices=("install", "remove", "status"))
     home = command("home", "print a complete CUDA toolkit folder, made from what is on the disk")
-    for worker in (doctor, fix, home, hook):
+    build = command("build", "run a command that compiles CUDA code, with a toolchain that fits this environment")
+    build.add_argument("-y", "--yes", action="store_true", help="do not ask")
+    env = command("env", "print the variables that `build` sets, for this shell")
+    for builder in (build, env):
+        builder.add_argument(
+            "--arch",
+            type=_archs,
+            default=[],
+            metavar="LIST",
+            help="compile only for these GPUs: native, or sm_86,sm_90",
+        )
+    build.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND...")
+    for worker in (doctor, fix, build, env, home, hook):
         worker.add_argument("--python", metavar="PATH", help="work on this Python, or this environment's folder")
     return parser
 
@@ -101,7 +127,7 @@ def _run(arguments: argparse.Namespace, argv: Sequence[str], caller: dict[str, s
 
         try:
             if target := environments.choose(arguments):
-                return environments.run_in(target, argv, fetches=arguments.name == "fix")
+                return environments.run_in(target, argv, fetches=arguments.name in ("fix", "build"))
         except environments.UnusablePython as error:
             output.say(f"cujitfix: {error}.", file=sys.stderr)
             return 2
@@ -116,10 +142,11 @@ def main(argv: Sequence[str] | None = None, caller: dict[str, str] | None = None
             stream.reconfigure(errors="backslashreplace")  # a legacy console lacks most letters
     parser = _parser()
     arguments = parser.parse_args(argv)
-    if arguments.name == "run":
+    if "command" in arguments:
         arguments.command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
         if not arguments.command:
-            parser.error("run needs a command, as in: cujitfix run -- python train.py")
+            example = "python train.py" if arguments.name == "run" else "pip install causal-conv1d"
+            parser.error(f"{arguments.name} needs a command, as in: cujitfix {arguments.name} -- {example}")
     try:
         return _run(arguments, sys.argv[1:] if argv is None else argv, caller)
     except CujitError as error:

@@ -10,27 +10,8 @@ from collections.abc import Sequence
 from cujitfix.activation import mathdx_log
 from cujitfix.activation.exceptions import HEADING
 from cujitfix.cli.output import BOLD, say, say_findings
+from cujitfix.system.watched_command import Transcript
 from cujitfix.system.windows_relay import exit_status, run_command
-
-_HEAD_BYTES, _TAIL_BYTES = 256 << 10, 4 << 20
-
-
-class Transcript:
-    """Copies bytes through to our standard error, and keeps their start and their end."""
-
-    def __init__(self) -> None:
-        self._head, self._tail = bytearray(), bytearray()
-
-    def add(self, data: bytes) -> None:
-        (self._head if len(self._head) < _HEAD_BYTES else self._tail).extend(data)
-        if len(self._tail) > 2 * _TAIL_BYTES:
-            del self._tail[:-_TAIL_BYTES]
-        with contextlib.suppress(OSError):  # if nobody reads any more, the command must still go on
-            while data:
-                data = data[os.write(2, data) :]
-
-    def __bytes__(self) -> bytes:
-        return bytes(self._head + self._tail)
 
 
 def _explain(errors: bytes, log: str) -> None:

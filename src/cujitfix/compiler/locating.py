@@ -3,7 +3,6 @@
 import os
 
 from cujitfix import store
-from cujitfix.catalog.downloads import Download
 from cujitfix.catalog.parts import CCCL, GROUPS, HEADERS, NVCC, PARTS, WITH_DEVICE_HEADERS, WITH_NVCC
 from cujitfix.compiler import arguments
 from cujitfix.errors import ToolchainError
@@ -37,8 +36,6 @@ def missing(surveyed: Survey, what: str, kind: str, release: Version | None, add
     default, fetch = surveyed.plan.toolchain.nvrtc, Fetch(add=(added,))
     if release and default and release != default.version.release:
         fetch = fetch._replace(cuda=str(release))
-    if release and not PARTS[kind].wheel(release.major):
-        fetch = fetch._replace(from_conda=tuple(Download(NVCC, release).conda_set))
     summary = f"{what}{f' of CUDA {release}' if release else ''} is not on this machine."
     finding = Finding(
         PARTS[kind].missing_code, summary, facts={"consumer": "cujitfix", "part": kind}, remedies=(fetch,)

@@ -73,7 +73,10 @@ def host_compiler(surveyed: Survey) -> Iterator[Finding]:
             remedy = remedy._replace(newest_gcc=int(limit[1])) if limit else remedy
         elif limit and "clang" not in program and (major := gcc_major(program) or 0) > int(limit[1]):
             what = f"runs an nvcc that supports gcc up to {limit[1]}, and {program} is {major}"
-            missing, remedy = "too-new", ByHand(f"Install g++-{limit[1]}, and set NVCC_CCBIN and CC to it.")
+            missing, remedy = (
+                "too-new",
+                ByHand("Run `cujitfix fix --add g++`, and then set the variables that `cujitfix env` prints."),
+            )
         else:
             continue
         yield faults.unmet(surveyed.inventory, consumer, need, "host-compiler", what, remedy).with_facts(

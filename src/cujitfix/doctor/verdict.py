@@ -7,6 +7,7 @@ from cujitfix.doctor.contents import without_places
 from cujitfix.doctor.failures import is_outside_cuda
 from cujitfix.doctor.report import Report
 from cujitfix.findings import ERROR, Finding, listed
+from cujitfix.repair.changing.choosing import change_for, refusal_of
 from cujitfix.repair.wording import Step, command_of, paragraphs_of
 from cujitfix.resolver.hidden_gpu import HIDDEN
 from cujitfix.resolver.misfits import OF_THE_BUILD
@@ -66,6 +67,14 @@ def sentence(report: Report, is_on: bool) -> str:
     return "No installed package uses CUDA."
 
 
+def _introduction(finding: Finding, first: Step) -> str:
+    if finding.code == HIDDEN:
+        return first.words  # who must run it, and where
+    if (change := change_for(finding)) and not refusal_of(finding, change):
+        return "Run `cujitfix fix --change-packages`, which can be undone, or:"
+    return "Run:"
+
+
 def _for_faults(findings: Sequence[Finding]) -> list[Step]:
     """One command for a package, and words for the faults that have none."""
     faults = _faults(findings)
@@ -74,8 +83,7 @@ def _for_faults(findings: Sequence[Finding]) -> list[Step]:
     for finding in [*faults, *(each for each in findings if each.code in RESTART_CODES)]:
         first = next(iter(paragraphs_of(finding)), Step(finding.summary))
         if finding.severity == ERROR and (command := command_of(finding)):
-            # Who must run it, and where, matters for the machine's faults.
-            steps.append(Step(first.words if finding.code == HIDDEN else "Run:", command))
+            steps.append(Step(_introduction(finding, first), command))
         elif finding.code in RESTART_CODES or finding.consumer not in served:
             steps.append(Step(first.words))
     return list(dict.fromkeys(steps))

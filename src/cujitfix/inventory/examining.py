@@ -51,8 +51,8 @@ def _glibc() -> Version | None:
         return None
 
 
-def _libstdcxx() -> CxxLibrary | None:
-    """Only the loader knows it: conda's Python prefers its own."""
+def libstdcxx() -> CxxLibrary | None:
+    """The one that this Python gets. Only the loader knows it: conda's Python prefers its own."""
     try:
         path = host.path_of(ctypes.CDLL(LIBSTDCXX))
     except OSError:
@@ -148,14 +148,14 @@ class _Examiner:
         modules = tuple(dict.fromkeys(filter(None, (file.top_module for file in entries))))
         absences = (tuple(filter(self._is_absent, links.unmet)) for links in entries.values())
         with_cxx = all(LIBSTDCXX in links.unmet for links in entries.values())
-        libstdcxx = self.inventory.libstdcxx
+        here = self.inventory.libstdcxx
         examined = Examined(
             found,
             binaries=tuple(paths),
             modules=modules,
             absent=min(absences, key=len, default=()),
             glibc=_oldest_needed(paths, "GLIBC_", self.inventory.glibc),
-            glibcxx=_oldest_needed(paths, "GLIBCXX_", libstdcxx.version if libstdcxx and with_cxx else None),
+            glibcxx=_oldest_needed(paths, "GLIBCXX_", here.version if here and with_cxx else None),
             overwritten_by=tuple(self._overwritten.get(found.name, ())),
             has_lost_files=any(_has_lost(found, module) for module in modules),
         )
@@ -182,7 +182,7 @@ def with_examined_packages(inventory: Inventory) -> Inventory:
     wheels = {wheel for part in PARTS.values() for wheel in part.wheels.values()}
     installed = distributions.installed()
     if host.NAME == "linux":
-        inventory = inventory._replace(glibc=_glibc(), libstdcxx=_libstdcxx())
+        inventory = inventory._replace(glibc=_glibc(), libstdcxx=libstdcxx())
     examiner = _Examiner(inventory, installed)
     with_row = [consumer for consumer in inventory.consumers if consumer.row.name]
     others = {consumer.name: consumer for consumer in inventory.consumers if not consumer.row.name}

@@ -107,6 +107,7 @@ class Inventory(Record):
     gpu_expected: bool = False  # though there is no driver here, as in an image build
     searched: frozenset[str] = frozenset()  # the parts that were looked for
     needs: tuple[tuple[Consumer, Need], ...] = ()  # those whose parts were looked for
+    clashing: tuple[str, ...] = ()  # the folders of headers with which nvcc compiles nothing on this system
     examined: tuple[Examined, ...] = ()  # only a thorough look has these
     dependencies: frozenset[str] = frozenset()  # the distributions that only came with others
     glibc: Version | None = None

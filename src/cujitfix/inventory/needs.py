@@ -1,9 +1,10 @@
 """Adds to an inventory what consumers need besides NVRTC and nvJitLink, and the copies that could meet those needs."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 
 from cujitfix.catalog import routes
-from cujitfix.catalog.parts import PARTS, UNVERSIONED_DRIVER
+from cujitfix.catalog.parts import CRT, NVCC, PARTS, UNVERSIONED_DRIVER
 from cujitfix.catalog.reading import need_for
 from cujitfix.catalog.rows import DRIVER_ALIAS, DRIVER_LINK, KNOWS_GPU, PINNED, REACHES_GPU, Consumer, Need
 from cujitfix.inventory import with_gpus, with_parts, without_parts
@@ -64,6 +65,14 @@ def _with_versions_in_front(inventory: Inventory) -> Inventory:
     return inventory._replace(copies=tuple(map(with_version, inventory.copies))) if asked else inventory
 
 
+def with_clashes(inventory: Inventory) -> Inventory:
+    from cujitfix.catalog import math_header
+
+    folders = [copy.folder for copy in inventory.of(CRT) if host.NAME == "linux" and copy.origin != "conda"]
+    clashing = (each for each in folders if math_header.clashes(os.path.join(each, math_header.NAME)))
+    return inventory._replace(clashing=tuple(clashing))
+
+
 def with_needs(inventory: Inventory, settings: Settings, needs: Iterable[tuple[Consumer, Need]]) -> Inventory:
     inventory = without_parts(inventory)._replace(needs=tuple(needs))
     inventory = with_parts(
@@ -72,6 +81,8 @@ def with_needs(inventory: Inventory, settings: Settings, needs: Iterable[tuple[C
     means = {need.means for _, need in inventory.needs}
     if means & {DRIVER_ALIAS, DRIVER_LINK} and host.NAME == "linux":
         inventory = inventory._replace(driver_links=tuple(host.paths_of(UNVERSIONED_DRIVER)))
+    if any(NVCC in need.parts for _, need in inventory.needs):
+        inventory = with_clashes(inventory)
     if PINNED in means:
         inventory = _with_versions_in_front(inventory)
     for _, need in inventory.needs:

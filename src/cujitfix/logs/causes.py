@@ -8,18 +8,40 @@ from cujitfix.inventory.driver import STUB_FIX
 from cujitfix.logs.matching import Match
 from cujitfix.logs.shared_memory import shared_memory_finding
 from cujitfix.releases import Version, first_with_ptx
-from cujitfix.remedies import CAME_LATE, DRIVER, MAY_CURE, Activate, ByHand, Examine, InstallSystemPackage, Remedy
+from cujitfix.remedies import (
+    CAME_LATE,
+    DRIVER,
+    MAY_CURE,
+    Activate,
+    ByHand,
+    Examine,
+    InstallSystemPackage,
+    Remedy,
+    UseBuild,
+)
 from cujitfix.repair.wording import worded
 
 _KEEP_ONE = "Uninstall them all, then install the one for your CUDA major."
 _CURE = Activate(MAY_CURE)
-_PROGRAM_FIX = (_CURE, "Unset a CUDA_HOME or TRITON_PTXAS_PATH that names the wrong one.")
+_TOOLKIT = UseBuild("gives it a toolkit that fits")
+_HOST = UseBuild("finds or fetches a g++ that nvcc accepts")
+_PROGRAM_FIX = (_TOOLKIT, _CURE, "Unset a CUDA_HOME or TRITON_PTXAS_PATH that names the wrong one.")
 
 # The summary, and the fix or its remedies. Text in [[ ]] is left out when a fact that it names is not known.
 WORDINGS: dict[str, tuple[str, str | tuple[Remedy | str, ...]]] = {
+    "cmake-target": ("CMake did not find one of CUDA's libraries[[, {target}]].", (UseBuild("fetches it"),)),
+    "isolated": (
+        "The build ran in an environment of its own, which has no PyTorch.",
+        ("Install PyTorch first, and pass --no-build-isolation.", UseBuild("builds against the installed PyTorch")),
+    ),
+    "killed": (
+        "A compiler was killed, most likely for want of memory.",
+        "Set MAX_JOBS=1, or another number below the last. `cujitfix build --arch native` also needs less.",
+    ),
+    "new-glibc": ("CUDA's headers clash with those of this system's newer glibc.", (UseBuild("mends that"), _CURE)),
     "cpu-build": ("The package is a CPU-only build.", (Examine("names the build for this GPU, and its command"),)),
     "no-provider": (
-        "ONNX Runtime has no CUDA provider: it is the CPU-only build, or that has overwritten onnxruntime-gpu.",
+        "onnxruntime has no CUDA provider: it is the CPU-only build, or that has overwritten onnxruntime-gpu.",
         (Examine("tells which, and gives the command"),),
     ),
     "wrong-build": (
@@ -145,8 +167,11 @@ WORDINGS: dict[str, tuple[str, str | tuple[Remedy | str, ...]]] = {
         "Use the headers of a newer CUDA release, and check that CUDA_HOME and the include path name no other.",
     ),
     "host-compiler": (
-        "No C or C++ compiler was found, and the package needs one at run time.",
-        "Install gcc and g++ (build-essential on Debian and Ubuntu), or on Windows the Visual Studio Build Tools.",
+        "No C or C++ compiler was found, and the package needs one.",
+        (
+            "Install gcc and g++ (build-essential on Debian and Ubuntu), or on Windows the Visual Studio Build Tools.",
+            _HOST,
+        ),
     ),
     "python-headers": (
         "Python's headers (Python.h) were not found, and the package compiles against them at run time.",
@@ -154,7 +179,7 @@ WORDINGS: dict[str, tuple[str, str | tuple[Remedy | str, ...]]] = {
     ),
     "host-too-new": (
         "The C++ compiler is newer than this nvcc supports.",
-        "Use a newer nvcc, or install an older g++ and name it in CC and CXX, or in nvcc's -ccbin.",
+        (_HOST, "Or use a newer nvcc, or install an older g++ and name it in CC and CXX, or in nvcc's -ccbin."),
     ),
     "offline-compiler": (
         "A CUDA compiler program[[, {program},]] is missing, or too old[[ for {arch}]].",

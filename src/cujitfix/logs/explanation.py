@@ -17,7 +17,7 @@ from cujitfix.logs.matching import Match, Matches, match
 from cujitfix.logs.suggestions import with_suggestions
 from cujitfix.logs.this_machine import with_this_machine
 from cujitfix.logs.two_builds import with_fulfilled_warning
-from cujitfix.remedies import MAY_CURE, Activate, ByHand, Examine, Fetch, Remedy
+from cujitfix.remedies import MAY_CURE, Activate, ByHand, Examine, Fetch, Remedy, UseBuild
 from cujitfix.repair.additions import downloads_for
 from cujitfix.repair.advice import advise, finished
 from cujitfix.resolver.survey import Survey
@@ -240,6 +240,19 @@ def for_cured_process(findings: list[Finding], surveyed: Survey | None) -> list[
         *exact,
         *(finished(after_activation(finding, *instead)) for finding in rest),
     ]
+
+
+def explain_build(output: str) -> list[Finding]:
+    """For a failure under `cujitfix build`, which the advice to use cujitfix cannot help."""
+    findings = []
+    for finding in recognise([output]):
+        remedies = [each for each in finding.remedies if not isinstance(each, Activate | UseBuild)]
+        if len(remedies) < len(finding.remedies):
+            remedies.append(
+                ByHand("The build may ignore the variables that `cujitfix env` prints. See its own settings.")
+            )
+        findings += [finished(finding.with_remedies(*remedies))] if finding.code != "source-error" else []
+    return findings
 
 
 def explain_uncaught(error: BaseException, surveyed: Survey | None) -> list[Finding]:

@@ -4,7 +4,7 @@ import os
 
 from cujitfix.catalog import routes
 from cujitfix.catalog.downloads import Download
-from cujitfix.catalog.parts import COMPAT, GROUPS, PAIR, PARTS, library_named
+from cujitfix.catalog.parts import COMPAT, GROUPS, GXX, PAIR, PARTS, library_named
 from cujitfix.catalog.reading import need_for
 from cujitfix.catalog.rows import KNOWS_GPU, TOOLKIT, Need
 from cujitfix.errors import ArgumentError
@@ -20,7 +20,7 @@ from cujitfix.resolver.supply.toolkits import Fit
 def addition(what: str) -> str:
     """A part's name or a library's soname, in its usual spelling. Raises ArgumentError."""
     word = os.path.basename(what.strip())
-    if word.lower() in (*GROUPS, *PARTS):
+    if word.lower() in (*GROUPS, *PARTS, GXX):
         return word.lower()
     if library := library_named(word):
         return library[1]
@@ -32,7 +32,7 @@ def addition(what: str) -> str:
         if name.startswith(word.partition(".")[0] + ".")
     ]
     example = PARTS["cublas"].sonames(12)[0]
-    fix = f"Name a part (nvcc, ptxas, nvvm, headers, cublas, cudnn...) or a library's file, such as {example}."
+    fix = f"Name a part (nvcc, g++, ptxas, nvvm, headers, cublas, cudnn...) or a library's file, such as {example}."
     fix = f"Name one of these: {', '.join(dict.fromkeys(meant))}." if meant else fix
     raise ArgumentError([Finding("invalid-option", f"cujitfix cannot add {what[:80]!r}.", fix, {})])
 

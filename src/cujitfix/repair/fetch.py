@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from cujitfix.catalog.parts import PARTS
 from cujitfix.errors import CujitError
 from cujitfix.repair import installers
-from cujitfix.repair.wording import without_conda
 from cujitfix.store.writing import failure, unpacked_version
 from cujitfix.system.distributions import Requirement
 from cujitfix.system.redaction import safe_to_paste
@@ -30,9 +29,29 @@ _POLICIES = {
     "exclude-newer": r"exclude.newer|filtered by `?exclude",
     "no-index": r"index lookups were disabled|ignoring indexes",
 }
+_RATTLER = "py-rattler==0.30.*"
+_WITH_RATTLER = """
+import asyncio, os, sys
+_, folder, prefix, *specs = sys.argv
+sys.path.insert(0, folder)
+import rattler
+async def main():
+    mirror = os.environ.get("CONDA_CHANNEL_ALIAS")
+    channel = mirror.rstrip("/") + "/conda-forge" if mirror else "conda-forge"
+    gateway = rattler.Gateway(cache_dir=prefix + "-index")
+    found = await rattler.solve([channel], specs, gateway=gateway, virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(found, prefix, cache_dir=prefix + "-packages", show_progress=False)
+try:
+    asyncio.run(main())
+    status = 0
+except Exception as error:
+    print(f"{type(error).__name__}: {error}", flush=True)
+    status = 1
+os._exit(status)  # its threads can crash a Python that shuts down
+"""
 
 
-def _run(command: list[str], environment: dict[str, str], folder: str | None = None) -> tuple[int, str]:
+def run_installer(command: list[str], environment: dict[str, str], folder: str | None = None) -> tuple[int, str]:
     """Shows an installer's output, without secrets. Gives its status, and the last of what it said, in lower case."""
     said: collections.deque[str] = collections.deque(maxlen=200)
     try:
@@ -56,7 +75,7 @@ def _run(command: list[str], environment: dict[str, str], folder: str | None = N
     return process.returncode, " ".join("".join(said).split())
 
 
-def _for_wheel_installer(scratch: str) -> dict[str, str]:
+def for_wheel_installer(scratch: str) -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in _NOT_FOR_US} | {
         "CUJITFIX_DISABLE": "1",
         "TMPDIR": scratch,  # swept with the staging folder, even after a kill
@@ -75,7 +94,7 @@ def _policy(said: str, wheels: str | None) -> str | None:
     return next(stated, "no-index" if has_no_index else None)
 
 
-def _failure(requirement: str, status: int, said: str, wheels: str | None) -> CujitError:
+def fetch_failure(requirement: str, status: int, said: str, wheels: str | None) -> CujitError:
     if any(sign in said for sign in _DISK_FULL):
         why, fix = ": the disk is full", "Free some space, or set CUJITFIX_HOME to another disk."
     elif policy := _policy(said, wheels):
@@ -107,14 +126,14 @@ def fetch_wheel(requirement: str, staging: str, wheels: str | None) -> str:
         raise failure("fetch-failed", "Neither pip nor uv was found.", fix)
     source = ["--no-index", "--find-links", os.path.abspath(wheels)] if wheels else _makers_index(requirement)
     command += [*source, requirement]
-    status, said = _run(command, _for_wheel_installer(scratch))
+    status, said = run_installer(command, for_wheel_installer(scratch))
     was_redirected = "unsatisfiable" in said if status else not unpacked_version(target, requirement)
     if was_redirected and by_uv and not _policy(said, wheels):
         # uv takes a project's overrides and constraints along with its index, and has no flag to part them.
         shutil.rmtree(target, ignore_errors=True)
-        status, said = _run(command, _for_wheel_installer(scratch), folder=os.path.abspath(os.sep))
+        status, said = run_installer(command, for_wheel_installer(scratch), folder=os.path.abspath(os.sep))
     if status:
-        raise _failure(requirement, status, said, wheels)
+        raise fetch_failure(requirement, status, said, wheels)
     return target
 
 
@@ -122,10 +141,12 @@ def fetch_from_conda(specs: Sequence[str], staging: str) -> str:
     """Create a prefix under `staging`, and give its folder."""
     target = os.path.join(staging, "prefix")
     if not (command := installers.CONDA.create(target, specs)):
-        raise failure("fetch-failed", f"{specs[0]} could not be fetched: there is no conda here.", without_conda(specs))
+        print("Fetching py-rattler, which stands in for conda...", file=sys.stderr, flush=True)
+        rattler = fetch_wheel(_RATTLER, staging, wheels=None)
+        command = [sys.executable, "-I", "-c", _WITH_RATTLER, rattler, target, *specs]
     # Copies, because the store changes its files' permissions, and links would change them in conda's cache too.
     settings = {"CONDA_ALWAYS_COPY": "true", "MAMBA_ALWAYS_COPY": "true", "CONDA_REGISTER_ENVS": "false"}
-    if status := _run(command, os.environ | settings)[0]:
-        summary = f"{specs[0]} could not be fetched: {os.path.basename(command[0])} ended with status {status}."
-        raise failure("fetch-failed", summary, "See its messages above.")
+    if status := run_installer(command, os.environ | settings | {"CUJITFIX_DISABLE": "1"})[0]:
+        summary = f"{specs[0]} could not be fetched from conda-forge: the installer ended with status {status}."
+        raise failure("fetch-failed", summary, "See its messages above. CONDA_CHANNEL_ALIAS names a mirror.")
     return target

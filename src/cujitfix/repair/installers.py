@@ -64,9 +64,13 @@ class Pip(WheelInstaller):
     prefix, without_asking, by_force = ["python", "-m", "pip"], ["-y"], "--force-reinstall"
     fetching = ("download", "-d")
 
+    def program(self) -> Command:
+        """This Python's, or else another's. Empty if there is none."""
+        other = shutil.which("pip3") or shutil.which("pip")
+        return [sys.executable, "-m", "pip"] if find_spec("pip") else [other] if other else []
+
     def unpack(self, target: str) -> Command | None:
-        other = shutil.which("pip3") or shutil.which("pip")  # NVIDIA's wheels suit any Python
-        program = [sys.executable, "-m", "pip"] if find_spec("pip") else [other] if other else []
+        program = self.program()  # NVIDIA's wheels suit any Python
         options = ["--no-user", "--no-compile", "--no-input", "--disable-pip-version-check", "--no-warn-conflicts"]
         options += ["--prefix=", *([] if os.name == "nt" else ["--root=/"])]  # against those in pip.conf
         return [*program, "install", "--target", target, *_ONE_WHEEL, *options] if program else None

@@ -6,17 +6,19 @@ from typing import NamedTuple
 
 from cujitfix import store
 from cujitfix.catalog.downloads import Download
-from cujitfix.catalog.parts import COMPAT, PAIR
+from cujitfix.catalog.parts import COMPAT, GXX, PAIR
 from cujitfix.findings import WARNING, Finding
-from cujitfix.releases import Version
+from cujitfix.releases import NEWEST, Version
 from cujitfix.remedies import Fetch
-from cujitfix.repair import forward, installers
+from cujitfix.repair import forward
 from cujitfix.repair.additions import downloads_for
 from cujitfix.repair.shortfall import can_repair, fetches_for_compile, header_downloads, plan_repair
+from cujitfix.resolver.supply.for_builds import fit_for_builds
 from cujitfix.resolver.survey import Survey
 from cujitfix.store import integrity
 from cujitfix.store.writing import wanted_headers
 from cujitfix.system import host
+from cujitfix.toolkit.host_compiler import choose_compiler
 
 
 class Wishes(NamedTuple):
@@ -41,6 +43,15 @@ class Want(NamedTuple):
     conda: list[str] | None = None
 
 
+def want_of(download: Download, reason: str) -> Want:
+    conda = None if download.wheel else download.conda_set
+    return Want(download.part, str(download.version), download.requirement, reason, download.megabytes, conda)
+
+
+def want_of_gxx(major: int, reason: str) -> Want:
+    return Want(GXX, str(major), f"gxx={major}", reason, 180, [f"gxx={major}", f"gcc={major}"])
+
+
 class Wants:
     """`items` to fetch, `drivers` to try, and the `findings` that only the store gives rise to."""
 
@@ -58,8 +69,12 @@ class Wants:
         repair = plan_repair(surveyed, asks_for_nvrtc or (not added and fetches_for_compile(surveyed.inventory)))
         for step in repair.steps:
             self._want(step.download, step.causes[0].summary.partition("\n")[0] if step.causes else "")
+        if GXX in added and host.NAME == "linux":
+            release = fit_for_builds(repair.inventory, repair.plan).choose()[0] or NEWEST
+            if not (compiler := choose_compiler(repair.inventory, release)).program:
+                self._items["", GXX] = want_of_gxx(compiler.newest, f"You asked for g++, and {compiler.passed_over}.")
         for name in added:
-            for download in downloads_for(repair.inventory, repair.plan, name) if name != "headers" else ():
+            for download in downloads_for(repair.inventory, repair.plan, name) if name not in ("headers", GXX) else ():
                 self._want(download, f"You asked for {name}.")
         nvrtc = repair.plan.toolchain.nvrtc
         self._headers(nvrtc.version.release if with_headers and nvrtc else wanted_headers())
@@ -70,8 +85,7 @@ class Wants:
         return list(self._items.values())
 
     def _want(self, download: Download, reason: str) -> None:
-        conda = None if download.wheel else download.conda_set
-        want = Want(download.part, str(download.version), download.requirement, reason, download.megabytes, conda)
+        want = want_of(download, reason)
         # One wheel can hold several parts. A loose requirement gives way to one of the same wheel that came before.
         is_loose = download.own or not download.requirement.endswith(".*")
         if not (is_loose and download.wheel and any(key[0] == download.wheel for key in self._items)):
@@ -85,7 +99,9 @@ class Wants:
                 self.findings.append(
                     Finding("store-damaged", summary, facts={"path": folder}, severity=WARNING, remedies=(Fetch(),))
                 )
-                if wheel.startswith(store.CONDA_PREFIX):
+                if wheel == store.CONDA_PREFIX + GXX:
+                    self._items["", GXX] = want_of_gxx(int(version), summary)
+                elif wheel.startswith(store.CONDA_PREFIX):
                     part = wheel.removeprefix(store.CONDA_PREFIX)
                     self._want(Download(part, Version.parse(version) or Version()), summary)
                 else:
@@ -110,7 +126,7 @@ class Wants:
         majors = [fault.facts["major"] for fault in faults if fault.code == "driver-too-old" and fault.consumer]
         is_wanted = asked or majors or any(fault.code == "ptx-too-new" for fault in faults)
         self.drivers = [path for path in forward.untried(inventory) if is_wanted or path == driver.path]
-        is_possible = asked or (majors and forward.may_support(inventory.gpus or ()) and installers.CONDA.program())
+        is_possible = asked or (majors and forward.may_support(inventory.gpus or ()))
         if is_possible and not inventory.of(COMPAT):
             newer = Version((max(majors), 0)) if majors else Version((driver.version.major, driver.version.minor + 1))
             if download := forward.download_for(newer):

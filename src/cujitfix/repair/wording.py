@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cujitfix import remedies
 from cujitfix.findings import Finding
 from cujitfix.remedies import Remedy
-from cujitfix.repair import installers, system_packages
+from cujitfix.repair import installers, projects, system_packages
 from cujitfix.system import host
 
 _ACTIVATE = {
@@ -44,15 +44,6 @@ def one_line(commands: Iterable[Sequence[str]]) -> str:
     return " && ".join(lines)
 
 
-def without_conda(specs: Sequence[str]) -> str:
-    """What to do about a part that has no wheel, where there is no conda to fetch it."""
-    command = one_line(installers.CONDA.install(remedies.ChangePackages(conda=tuple(specs))))
-    return (
-        "It has no wheel. Install micromamba, mamba or conda, and run that again. Or install NVIDIA's toolkit of that "
-        f"release. In a conda environment, `{command}` gets it."
-    )
-
-
 def _fetch(fetch: remedies.Fetch) -> Step:
     words = ["cujitfix", "fix"]
     words += ["--add", ",".join(fetch.add)] if fetch.add else []
@@ -61,9 +52,7 @@ def _fetch(fetch: remedies.Fetch) -> Step:
     command = " ".join(words)
     if fetch.is_second_try:
         return Step(f"If it still fails, run `{command}`.", command, is_in_words=True)
-    if fetch.from_conda and not installers.CONDA.program():
-        effect = without_conda(fetch.from_conda)
-    elif fetch.what:
+    if fetch.what:
         effect = f"It puts {fetch.what} in cujitfix's own store, and changes none of your packages."
     else:
         effect = "It fetches what is lacking, and changes none of your packages."
@@ -73,19 +62,15 @@ def _fetch(fetch: remedies.Fetch) -> Step:
 def _forward_driver(trial: remedies.TryForwardDriver) -> Step:
     if trial.path:
         effect = f"it tries the forward-compatibility driver {trial.path}"
-    elif installers.CONDA.program():
-        effect = "it fetches conda-forge's forward-compatibility driver, which suits this GPU"
     else:
-        return Step(
-            f"This GPU can use a forward-compatibility driver: install NVIDIA's cuda-compat-{trial.major}-0 package, "
-            "or micromamba, and then run cujitfix's `fix`. Otherwise:"
-        )
+        effect = "it fetches conda-forge's forward-compatibility driver, which suits this GPU"
     return Step(f"Run `cujitfix fix` first: {effect}. Otherwise:", "cujitfix fix", is_in_words=True)
 
 
 def variable_line(name: str, value: str | None) -> str:
     """In the user's shell. None unsets it."""
     shell = "powershell" if sys.platform == "win32" else os.path.basename(os.environ.get("SHELL", ""))
+    shell = "powershell" if shell == "pwsh" else shell
     if value is None:
         unset = {"powershell": "Remove-Item Env:", "fish": "set -e ", "csh": "unsetenv ", "tcsh": "unsetenv "}
         return unset.get(shell, "unset ") + name
@@ -102,7 +87,7 @@ def step_for(remedy: Remedy) -> Step:
         case remedies.TryForwardDriver():
             return _forward_driver(remedy)
         case remedies.ChangePackages():
-            return Step(f"{remedy.purpose}:", one_line(installers.commands_for(remedy)))
+            return Step(f"{remedy.purpose}:", one_line(projects.lasting_commands(remedy)))
         case remedies.Rebuild():
             command = ["cujitfix", "build", "--", *installers.command_to_rebuild(remedy.requirement)]
             return Step("Install a wheel that was built for it, or else rebuild it:", one_line([command]))
@@ -120,6 +105,8 @@ def step_for(remedy: Remedy) -> Step:
             return Step(f"Correct or unset {remedy.name}{why}.", variable_line(remedy.name, None))
         case remedies.Activate():
             return Step(_ACTIVATE[remedy.prospect])
+        case remedies.UseBuild():
+            return Step(f"To install a package, put `cujitfix build --` before the command: that {remedy.effect}.")
         case remedies.Examine():
             return Step(f"`cujitfix doctor` {remedy.result}.")
         case remedies.ByHand():

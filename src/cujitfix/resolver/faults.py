@@ -1,8 +1,7 @@
 """The findings for each broken rule. Their fixes hold anywhere; `repair.advice` adds commands for this machine."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from cujitfix.catalog.downloads import Download
 from cujitfix.catalog.parts import GROUPS, NVJITLINK, NVRTC, PARTS
 from cujitfix.catalog.rows import Consumer, Need
 from cujitfix.findings import NOTE, WARNING, Finding
@@ -96,11 +95,10 @@ def on_behalf_of(consumer: Consumer, finding: Finding) -> Finding:
     return finding._replace(summary=f"{consumer} {fate}: {finding.summary}").with_facts(consumer=consumer.name)
 
 
-def fetch_for(need: Need, lacking: Iterable[Download]) -> Fetch:
+def fetch_for(need: Need) -> Fetch:
     """Plain `fix` gets nothing that only one feature needs."""
     added = next((name for name, parts in GROUPS.items() if need.parts[0] == parts[0]), need.parts[0])
-    from_conda = tuple(spec for download in lacking if not download.wheel for spec in download.conda_set)
-    return Fetch(add=(added,) if need.feature else (), from_conda=from_conda)
+    return Fetch(add=(added,) if need.feature else ())
 
 
 def unmet(inventory: Inventory, consumer: Consumer, need: Need, code: str, what: str, *remedies: Remedy) -> Finding:

@@ -13,11 +13,11 @@ from cujitfix.system import host
 # The faults that only another build of the package ends. Its other faults go with the old build.
 OF_THE_BUILD = ("cpu-build", "duplicate-packages", "wrong-build", "no-kernel-image")
 # The first gcc whose libstdc++ has each GLIBCXX_3.4.N.
-_FIRST_GCC = {26: 9, 29: 11, 30: 12, 31: 13, 33: 14, 34: 15, 35: 16}
+FIRST_GCC = {26: 9, 29: 11, 30: 12, 31: 13, 33: 14, 34: 15, 35: 16}
 
 
 def newer_libstdcxx(needed: Version) -> InstallSystemPackage:
-    gcc = max((gcc for number, gcc in _FIRST_GCC.items() if number <= needed[-1]), default=9)
+    gcc = max((gcc for number, gcc in FIRST_GCC.items() if number <= needed[-1]), default=9)
     return InstallSystemPackage(LIBSTDCXX, oldest_gcc=gcc)
 
 

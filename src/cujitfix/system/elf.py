@@ -1,15 +1,17 @@
 """Reads 64-bit little-endian ELF files without loading them. Damage raises BinaryError."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from cujitfix.system.common import BinaryError, Reader, Symbols
 
+MACHINES = {"x86_64": 62, "aarch64": 183, "ppc64le": 21}
 DT_NEEDED, DT_SONAME, DT_RPATH, DT_RUNPATH = 1, 14, 15, 29
 _DT_PLTRELSZ, _DT_STRTAB, _DT_SYMTAB, _DT_RELA, _DT_RELASZ, _DT_STRSZ, _DT_JMPREL = 2, 5, 6, 7, 8, 10, 23
 _PT_LOAD, _PT_DYNAMIC, _PT_GNU_RELRO = 1, 2, 0x6474E552
 _DT_HASH, _DT_SYMENT, _PT_GNU_STACK, _ET_DYN, _READ_WRITE = 4, 11, 0x6474E551, 3, 6
 _SHT_SYMTAB, _SHT_NOBITS, _SHT_DYNSYM, _STB_GLOBAL = 2, 8, 11, 1
+_GLOBAL_FUNCTION = 0x12
 _SYMBOL = struct.Struct("<IBBHQQ")
 _MAX_HEADERS = 256
 _MAX_NAME = 4096
@@ -170,3 +172,30 @@ def forwarding_library(soname: str, needed: str, machine: int) -> bytes:
         *(struct.pack("<qQ", *tag) for tag in tags),
         strings,
     ])  # fmt: skip
+
+
+def library_to_link_with(soname: str, functions: Sequence[str], machine: int) -> bytes:
+    """Only what a linker reads: it has sections and no segments, so the loader refuses it."""
+    titles = (".text", ".dynsym", ".dynstr", ".dynamic")
+    offsets, strings = {}, b"\0"
+    for name in (soname, *titles, *functions):
+        offsets[name] = len(strings)
+        strings += name.encode() + b"\0"
+    symbols = bytes(_SYMBOL.size) + b"".join(
+        _SYMBOL.pack(offsets[name], _GLOBAL_FUNCTION, 0, 1, 64, 0) for name in functions
+    )
+    dynamic = struct.pack("<qQqQ", DT_SONAME, offsets[soname], 0, 0)
+    # Kind, flags, contents, the linked section, the first global symbol, and the size of an entry.
+    sections = [
+        (1, 6, bytes(8), 0, 0, 0),
+        (_SHT_DYNSYM, 2, symbols, 3, 1, _SYMBOL.size),
+        (3, 2, strings, 0, 0, 0),
+        (6, 3, dynamic, 3, 0, 16),
+    ]
+    body, table = b"", bytes(64)
+    for title, (kind, flags, data, link, first, entry) in zip(titles, sections, strict=True):
+        start = 64 + len(body)
+        table += struct.pack("<IIQQQQIIQQ", offsets[title], kind, flags, start, start, len(data), link, first, 8, entry)
+        body += data + bytes(-len(data) % 8)
+    fields = (_ET_DYN, machine, 1, 0, 0, 64 + len(body), 0, 64, 56, 0, 64, len(titles) + 1, 3)
+    return struct.pack("<16sHHIQQQIHHHHHH", b"\x7fELF\2\1\1", *fields) + body + table

@@ -33,7 +33,6 @@ NAME = "linux"
 LIBRARY_PATH = "LD_LIBRARY_PATH"
 PROCESSOR = os.uname().machine
 
-_ELF_MACHINES = {"x86_64": 62, "aarch64": 183, "ppc64le": 21}
 _DEFAULT_FOLDERS = (f"/usr/lib/{PROCESSOR}-linux-gnu", "/usr/lib64", "/usr/lib")
 KERNEL_MODULE = "/sys/module/nvidia/version"
 LINKER_FOLDERS = (*_DEFAULT_FOLDERS, "/usr/local/lib")  # where ld looks for -l
@@ -80,7 +79,7 @@ def _with_library(path: str, use: Callable[[elf.SharedObject], _T]) -> _T:
             if not stat.S_ISREG(status.st_mode):
                 raise BinaryError("is not a regular file")
             library = elf.SharedObject(exact_reader(descriptor, status.st_size), status.st_size)
-            if library.machine != _ELF_MACHINES.get(PROCESSOR, library.machine):
+            if library.machine != elf.MACHINES.get(PROCESSOR, library.machine):
                 raise BinaryError("is built for another processor")
             return use(library)
         finally:
@@ -206,7 +205,7 @@ def alias(name: str, soname: str) -> None:
     """From now on, opening `name` gives the symbols of the loaded library with this soname. Raises OSError."""
     path = nameless_file()
     with open(path, "wb") as file:
-        file.write(elf.forwarding_library(name, soname, _ELF_MACHINES.get(PROCESSOR, 0)))
+        file.write(elf.forwarding_library(name, soname, elf.MACHINES.get(PROCESSOR, 0)))
     ctypes.CDLL(path)
 
 

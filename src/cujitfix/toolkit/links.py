@@ -5,17 +5,20 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
+from cujitfix.catalog import math_header
 from cujitfix.catalog.layouts import FOLDERS, LINKED_TOOLKITS
 from cujitfix.catalog.parts import CCCL, CRT, CUDART, DRIVER, NVCC, NVVM, PARTS, RUNTIME, UNVERSIONED_DRIVER
 from cujitfix.inventory.model import Copy
 from cujitfix.resolver.plan import LinkedToolkit
 from cujitfix.system import host
 from cujitfix.system.common import names_in, stamp_of
-from cujitfix.system.folders import exposed_part, make_private, note_use, own_folder, prune
+from cujitfix.system.folders import exposed_part, make_private, note_use, own_folder, prune, write_atomically
+from cujitfix.toolkit.driver_stub import write_driver_stub
 
 _MOST_KEPT = 64
+_LAYOUT = 2  # changes the folders' names when they are filled differently
 _WINDOWS = host.NAME == "windows"
 _FOLDERS = {"lib": "bin", "static": "lib/x64", "nvvm/lib64": "nvvm/bin"} if _WINDOWS else {"static": "lib"}
 # Where two sources have a header of one name, the earlier wins.
@@ -100,6 +103,13 @@ def _can_run_from(folder: str) -> bool:
     return sys.platform == "win32" or not os.statvfs(folder).f_flag & getattr(os, "ST_NOEXEC", 0)
 
 
+def _mend_math_header(folder: str) -> None:
+    path = os.path.join(folder, "include", math_header.NAME)
+    text = math_header.read(path)
+    if (mended := math_header.mended(text)) != text:
+        write_atomically(path, mended.encode())  # in place of the link
+
+
 def _fill(folder: str, links: dict[str, str], nvcc: Copy | None) -> None:
     # Callers resolve these two, and would then look for the rest beside the original.
     real = ["lib/libcudart_static.a", *(["bin/nvcc"] if _can_run_from(os.path.dirname(folder)) else [])]
@@ -114,24 +124,24 @@ def _fill(folder: str, links: dict[str, str], nvcc: Copy | None) -> None:
     elif nvcc:
         with open(os.path.join(folder, "bin", "nvcc.profile"), "w") as file:
             file.write(_PROFILE)
+        _mend_math_header(folder)
+        if f"lib/stubs/{DRIVER}" not in links:
+            write_driver_stub(folder)
 
 
-def _build_in(base: str, name: str, plan: LinkedToolkit) -> str:
+def _make_in(base: str, name: str, names: Sequence[str], fill: Callable[[str], None]) -> str:
     parent = os.path.join(base, LINKED_TOOLKITS)
     make_private(parent)
     if exposed := exposed_part(base, parent):
         raise PermissionError(f"other users can write to {exposed}")
     folder = os.path.join(parent, name)
 
-    links, nvcc = _layout(plan), next((copy for copy in plan.copies if copy.kind == NVCC), None)
-    names = [*links, "bin", "include", "lib" if _WINDOWS else "lib64", *(["bin/nvcc.profile"] if nvcc else [])]
-
     def is_whole() -> bool:
         return all(os.path.lexists(os.path.join(folder, name)) for name in names)
 
     if not is_whole():
         with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as scratch:
-            _fill(os.path.join(scratch, "new"), links, nvcc)
+            fill(os.path.join(scratch, "new"))
             try:
                 if os.path.isdir(folder) and not is_whole():  # a cleaner has been at it
                     os.rename(folder, os.path.join(scratch, "old"))
@@ -144,21 +154,28 @@ def _build_in(base: str, name: str, plan: LinkedToolkit) -> str:
     return host.compilers_path(folder)
 
 
-def build(plan: LinkedToolkit) -> str:
-    """Its folder, whose name changes only when a source does. It appears whole or not at all. Raises OSError."""
-    sources = [(copy.kind, copy.path, stamp_of(copy.path)[1:], stamp_of(copy.folder)[3:]) for copy in plan.copies]
-    digest = hashlib.sha256(ascii((sources, plan.driver)).encode()).hexdigest()[:16]
-    name = f"cuda-{plan.release or 'driver'}-{digest}"
+def make_folder(title: str, sources: object, names: Sequence[str], fill: Callable[[str], None]) -> str:
+    """A folder in the cache that holds `names`. It appears whole or not at all. Raises OSError."""
+    name = f"{title}-{hashlib.sha256(ascii((_LAYOUT, sources)).encode()).hexdigest()[:16]}"
     try:
         if base := own_folder("cache"):
-            return _build_in(base, name, plan)
+            return _make_in(base, name, names, fill)
     except OSError:
         pass  # as for a user with no home folder
     base = os.path.join(tempfile.gettempdir(), f"cujitfix-{getattr(os, 'geteuid', str)()}")
     make_private(base)
     if host.others_can_write(base):
         raise PermissionError(f"other users can write to {base}")
-    return _build_in(base, name, plan)
+    return _make_in(base, name, names, fill)
+
+
+def build(plan: LinkedToolkit) -> str:
+    """Its folder, whose name changes only when a source does. Raises OSError."""
+    sources = [(copy.kind, copy.path, stamp_of(copy.path)[1:], stamp_of(copy.folder)[3:]) for copy in plan.copies]
+    links, nvcc = _layout(plan), next((copy for copy in plan.copies if copy.kind == NVCC), None)
+    names = [*links, "bin", "include", "lib" if _WINDOWS else "lib64", *(["bin/nvcc.profile"] if nvcc else [])]
+    title = f"cuda-{plan.release or 'driver'}"
+    return make_folder(title, (sources, plan.driver), names, lambda folder: _fill(folder, links, nvcc))
 
 
 def keep_libraries_of(toolkit: str) -> None:

@@ -16,8 +16,10 @@ from cujitfix.catalog.reading import (
 )
 from cujitfix.catalog.rows import (
     CPU,
+    KNOWS_GPU,
     OTHER_GPU,
     PINNED,
+    PLAIN_INCLUDE,
     Base,
     Build,
     Consumer,
@@ -79,7 +81,7 @@ def _extensions(need: Need, torch: Consumer) -> Iterator[Need]:
     if not os.path.exists(os.path.join(package, "utils", "cpp_extension.py")):
         return
     # With a list of its own, the user may be building PTX for a GPU that nvcc does not know.
-    yield need._replace(rules=()) if os.environ.get("TORCH_CUDA_ARCH_LIST") else need
+    yield need._replace(rules=(PLAIN_INCLUDE,)) if os.environ.get("TORCH_CUDA_ARCH_LIST") else need
     if "def _compile_kernel" in read_text(package, "cuda", "__init__.py"):
         # A toolkit without nvcc would make other importers think that they can build CUDA code.
         yield need._replace(
@@ -169,7 +171,12 @@ ROWS = (
         ),
         needs=(
             Need(before="torch", means=PINNED, search=routes.RUNPATH, read=_libraries),
-            usual.nvcc("torch.utils.cpp_extension", feature="building PyTorch extensions", read=_extensions),
+            usual.nvcc(
+                "torch.utils.cpp_extension",
+                feature="building PyTorch extensions",
+                rules=(KNOWS_GPU, PLAIN_INCLUDE),
+                read=_extensions,
+            ),
         ),
         job=_JOB,
         builds=(

@@ -123,7 +123,8 @@ TABLE = {
         symptom("was not declared", before=_NEWER_NAME, wording="old-headers"),
     ],
     "offline-compiler": [
-        states("no cmake_cuda_compiler could be found", implies=("program", "nvcc")),  # CMake
+        states("no cmake_cuda_compiler could be found", "could not find 'nvcc' executable",
+               "could not find nvcc, please", implies=("program", "nvcc")),  # CMake
         not_found(f"{_TOOL}'?:? (?:command|compiler|executable|binary|program|--version|-v)?", whole=True),
         states("is not recognized", before=f"{_TOOL}'?"),  # cmd.exe
         states("no such file or directory: '", then=f"[^']{{0,200}}{_TOOL}'"),

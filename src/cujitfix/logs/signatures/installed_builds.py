@@ -1,4 +1,4 @@
-"""Builds that are for the CPU, for another PyTorch or for a newer system, and a GPU that no program can use."""
+"""Wrong builds, builds from source that fail, and a GPU that no program can use."""
 
 from cujitfix.logs.signatures.notation import states, suggests, symptom
 
@@ -28,6 +28,15 @@ TABLE = {
     ],
     "system-library": [
         suggests(": cannot open shared", before=rf"(?:lib(?:{_SYSTEMS})\.so[.\d]{{1,9}})", reach=60),
+    ],
+    "build-failed": [
+        states("but the target was not found", before=r"cuda::(?P<target>\w{1,30})", wording="cmake-target"),
+        states("no module named 'torch'", near="build-env|builds-v|build backend|get_requires_for_build|build wheel",
+               wording="isolated", reach=4000),
+        states("killed signal terminated program", "died due to signal 9", wording="killed"),  # gcc, nvcc
+        suggests("killed", then=r"(?:\[\d|ninja:|failed:)", near="nvcc", reach=3000,
+                 wording="killed"),
+        states("is incompatible with that of previous function", then="'(?:cospi|sinpi|rsqrt)", wording="new-glibc"),
     ],
     "gpu-hidden": [
         symptom("no cuda gpus are available", "no cuda-capable device is detected", "cuda unknown error"),

@@ -182,9 +182,7 @@ class Supplier:
             return Supply(consumer, need, findings=(fault.with_facts(arch=f"sm_{dropped[0]}"),))
         if files := [soname for soname in self.missing if soname not in self.lost]:
             what = f"needs {listed(files)}, which {'are' if len(files) > 1 else 'is'} not on this machine"
-            finding = faults.unmet(
-                inventory, consumer, need, "library-not-found", what, faults.fetch_for(need, self.missing.values())
-            )
+            finding = faults.unmet(inventory, consumer, need, "library-not-found", what, faults.fetch_for(need))
             findings.append(finding.with_facts(file=files[0], files=files))
         actions = tuple(Preload(copy, reason, need.before, shared=False) for copy, reason in self.loads.items())
         return Supply(consumer, need, actions, tuple(findings), tuple(self.missing.values()))

@@ -5,12 +5,13 @@ import os
 from cujitfix.catalog import routes
 from cujitfix.catalog.downloads import Download, as_change
 from cujitfix.catalog.layouts import SHARED_WHEEL_FOLDER, is_linked_toolkit
-from cujitfix.catalog.parts import COMPAT, HEADERS, NVCC, NVRTC, NVVM, PARTS, RUNTIME
+from cujitfix.catalog.parts import COMPAT, CRT, HEADERS, NVCC, NVRTC, NVVM, PARTS, RUNTIME
 from cujitfix.catalog.rows import (
     FILE,
     KNOWS_GPU,
     OLDEST,
     PLAIN_BIN,
+    PLAIN_INCLUDE,
     REACHES_GPU,
     SAME_AS_NVRTC,
     WITHIN_DRIVER,
@@ -161,6 +162,24 @@ class Fit:
                 and not headers_work(copy, self.nvrtc)
             ):
                 return _Trouble("header-mismatch", self.other_headers(copy, self.nvrtc), copy)
+        return self._trouble_with_headers(inventory) if root and NVCC in self.need.parts else None
+
+    def _trouble_with_headers(self, inventory: Inventory) -> _Trouble | None:
+        """A folder that has an nvcc need not be a toolkit that works."""
+        route, root = inventory.first_root(self.need.roots) or ("", "")
+        if is_linked_toolkit(root):
+            return None
+        crt, runtime = (unaided.first_by_route(inventory.of(kind), [route]) for kind in (CRT, RUNTIME))
+        if crt and crt.folder in inventory.clashing:
+            what = f"gets the toolkit {root}, whose headers clash with this system's newer glibc"
+            return _Trouble("header-mismatch", what, blames_variable=False)
+        if PLAIN_INCLUDE in self.need.rules and not os.path.exists(
+            os.path.join(root, "include", PARTS[RUNTIME].files[0])
+        ):
+            where = f"is in {runtime.folder}" if runtime else "is not there"
+            return _Trouble(
+                "header-not-found", f"takes {root} for a toolkit, but cuda_runtime_api.h {where}", blames_variable=False
+            )
         return None
 
     @staticmethod
@@ -239,7 +258,7 @@ def _supply(fit: Fit, inventory: Inventory, trouble: _Trouble) -> Supply:
     if release is None:
         return unmet(ByHand(f"Use a build of {consumer.name} for another CUDA major."))
     if lacking:
-        return unmet(faults.fetch_for(need, lacking))._replace(lacking=tuple(lacking))
+        return unmet(faults.fetch_for(need))._replace(lacking=tuple(lacking))
     value = (
         toolkit_of(inventory, release, fit.nvrtc)[need.parts[0]].path
         if need.means == FILE

@@ -1,0 +1,1 @@
+"""Changes packages as a transaction, for `fix --change-packages` and `fix --undo`."""
