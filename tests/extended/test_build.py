@@ -149,10 +149,10 @@ def test_a_newer_glibc_clashes_with_cudas_headers_but_not_with_ours(builder):
     newer = builder.sysroot / header.relative_to("/")
     newer.parent.mkdir(parents=True)
     newer.write_text(header.read_text() + "__MATHCALL (rsqrt,, (_Mdouble_ __x));\n")
-    whole_toolkit(builder, *NVCC_13_0)
+    whole_toolkit(write(builder, {"k.cu": KERNEL}), *NVCC_13_0)
     bare = builder.execute("/usr/local/cuda/bin/nvcc", "-c", "k.cu")
     assert "rsqrt" in bare.stderr and "newer glibc" in builder.cli("explain", input=bare.stderr).stdout
-    done = build(builder, "--", "nvcc", "-c", "k.cu")
+    done = build(builder, "--", "sh", "-c", "nvcc -c k.cu && nvcc -isystem $CUDA_HOME/include -c k.cu")
     assert done.returncode == 0 and "newer glibc" in done.stderr, done.stderr
 
 

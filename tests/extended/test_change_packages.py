@@ -97,7 +97,7 @@ def test_the_index_is_asked_and_other_packages_requirements_are_kept(machine, in
     assert machine.cli(*CHANGE).returncode == 1
     shutil.rmtree(machine.site / "app-1.dist-info")
     done = machine.cli(*CHANGE)
-    assert "upgrade torch 2.9.1+cpu to 2.10.0+cu128" in done.stdout and machine.run(job).returncode == 0, done.stderr
+    assert "upgrade torch 2.9.1+cpu to 2.10.0+cu128" in done.stdout and machine.run(job).returncode == 0, done.stdout
 
 
 def test_a_change_that_harms_a_package_is_taken_back(machine, index, tmp_path):

@@ -64,7 +64,7 @@ def test_one_fault_among_healthy_packages_is_named_and_no_other(machine, seed):
     generator = random.Random(seed)
     torch("2.9.1", "cu128").install(machine.driver("12.8", 89))
     names = [f"{generator.choice(['fast', 'deep', 'neo'])}_{number}" for number in range(generator.randint(2, 5))]
-    shapes = {name: {"for_torch": "2.9.1", **healthy(name, generator)} for name in names}
+    shapes = {name: {"for_torch": "2.9.1", "requires": ["torch"], **healthy(name, generator)} for name in names}
     for name, shape in shapes.items():
         extension(name, "1.0", **shape).install(machine)
     assert alarms(quick(machine)) == []

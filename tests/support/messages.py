@@ -531,7 +531,7 @@ NEAR_MISSES = [
     "+    if status == NVRTC_ERROR_INVALID_OPTION:",
     "b.c:(.text+0x0): multiple definition of `blur'",
     "blur.c:1:10: fatal error: helpers.h: No such file or directory",
-    "ImportError: ops.so: undefined symbol: _ZN3c104cuda4blurEv",
+    "ImportError: ops.so: undefined symbol: _ZN6vision4cuda4blurEv",
     "OSError: libapp_cpu.so: cannot open shared object file",
     'OSError: Error loading "C:\\app\\audio.dll" or one of its dependencies.',
     "Could not load library cudnn_ops64_9.dll. Error code 193",

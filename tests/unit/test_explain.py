@@ -303,7 +303,6 @@ def test_a_start_up_probe_is_only_a_guess():
         "psycopg2.errors.OutOfMemory: out of shared memory",
         "The printer driver is out of date. Please update your driver.",
         "Check whether your NVIDIA driver is too old.",
-        "Torch not compiled with CUDA enabled",
         "This model requires adapters to be merged",
         "Missing nvcc flags were added",
     ],

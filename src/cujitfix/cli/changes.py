@@ -54,6 +54,10 @@ def _line_for(wheel: Wheel) -> str:
     return f"{verb} {wheel.name} {old.version} {'by' if verb == 'replace' else 'to'} {wheel.version}"
 
 
+def _megabytes(size: int) -> str:
+    return f"{max(1, round(size / 1e6)):,} MB"
+
+
 def _removals(resolved: Resolved) -> list[str]:
     return [f"remove {name} {distributions.installed()[name].version}" for name in resolved.leaving]
 
@@ -72,7 +76,7 @@ def _show(plan: list[_Planned], site: str) -> None:
     say(f"Plan: change these packages in {sys.prefix}.", BOLD)
     for planned in plan:
         for wheel in planned.resolved.wheels:
-            size = f" ({max(1, round(wheel.size / 1e6)):,} MB)" if wheel.size else ""
+            size = f" ({_megabytes(wheel.size)})" if wheel.size else ""
             say(f"  {_line_for(wheel)}{size}")
         for line in _removals(planned.resolved):
             say(f"  {line}")
@@ -83,7 +87,7 @@ def _show(plan: list[_Planned], site: str) -> None:
             for line in list(difflib.unified_diff(old, new, n=1, lineterm=""))[2:]:
                 say(f"    {line}")
     sizes = [wheel.size for planned in plan for wheel in planned.resolved.wheels]
-    total = f"{'About' if all(sizes) else 'More than'} {sum(filter(None, sizes)) // 1_000_000:,} MB to download"
+    total = f"{'About' if all(sizes) else 'More than'} {_megabytes(sum(filter(None, sizes)))} to download"
     say(f"{total}, and {free_megabytes(site):,} MB are free. What is replaced is kept, for --undo.")
 
 

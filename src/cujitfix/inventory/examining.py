@@ -6,6 +6,7 @@ Healthy packages hold binaries that never load, so a lack counts only if it stop
 import ctypes
 import functools
 import os
+import re
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -107,7 +108,7 @@ class _Examiner:
     def __init__(self, inventory: Inventory, installed: dict[str, Distribution]) -> None:
         self.inventory = inventory
         self.files = {name: binaries_of(found) for name, found in installed.items()}
-        self._overwritten = overwritten(self.files)
+        self.overwritten = overwritten(self.files)
         self._shipped = {os.path.basename(file.name).lower() for files in self.files.values() for file in files}
         self._read = functools.cache(binary_at)
         self._is_absent = functools.cache(self._is_nowhere)
@@ -156,7 +157,7 @@ class _Examiner:
             absent=min(absences, key=len, default=()),
             glibc=_oldest_needed(paths, "GLIBC_", self.inventory.glibc),
             glibcxx=_oldest_needed(paths, "GLIBCXX_", here.version if here and with_cxx else None),
-            overwritten_by=tuple(self._overwritten.get(found.name, ())),
+            overwritten_by=tuple(self.overwritten.get(found.name, ())),
             has_lost_files=any(_has_lost(found, module) for module in modules),
         )
         linked = {file.path: links for file, links in binaries.items() if self._is_linked_to_base(links)}
@@ -170,6 +171,12 @@ def _has_lost(found: Distribution, module: str) -> bool:
     """Removing one of two distributions that share a folder takes the other's files along."""
     start = f"{module}/__init__.py"
     return not os.path.exists(os.path.join(found.site, start)) and f"\n{start}," in f"\n{found.record()}"
+
+
+def _says_gpu(found: Distribution) -> bool:
+    """For one whose binaries have all been replaced by another's."""
+    names = [found.name, *(each.name for each in found.requirements() if not each.is_for_an_extra)]
+    return any(re.search(r"gpu|cuda|-cu1\d|^nvidia-|^torch$", name) for name in names)
 
 
 def _dependencies(installed: Sequence[Distribution]) -> frozenset[str]:
@@ -191,7 +198,8 @@ def with_examined_packages(inventory: Inventory) -> Inventory:
     for found in installed.values():
         if found.name in (*wheels, *of_cpu) or found.name.startswith("nvidia-"):
             continue
-        if not (binaries := examiner.gpu_binaries(found)):
+        binaries = examiner.gpu_binaries(found)
+        if not binaries and not (found.name in examiner.overwritten and _says_gpu(found)):
             continue
         examined.append(package := examiner.examine(found, binaries))
         if not any(

@@ -18,17 +18,17 @@ _FETCHED = "cujitfix-wheels"  # where a printed line keeps what it is about to i
 _ONE_WHEEL = ["--no-deps", "--only-binary", ":all:"]
 
 
-def _index_of(change: ChangePackages) -> Command:
-    return ["--index-url", change.index_url] if change.index_url else []
-
-
 class WheelInstaller:
     """What pip and uv share."""
 
     prefix: Command  # as the user types it
     without_asking: Command
     by_force: str
+    index_option: str
     fetching: tuple[str, str]  # is followed by a folder
+
+    def index_of(self, change: ChangePackages) -> Command:
+        return [self.index_option, change.index_url] if change.index_url else []
 
     def _from_fetched(self, change: ChangePackages) -> Command:
         return ["--no-index", "--find-links", _FETCHED]
@@ -45,11 +45,11 @@ class WheelInstaller:
             *no_deps,
             *change.install,
             *change.reinstall,
-            *_index_of(change),
+            *self.index_of(change),
         ]
 
     def install(self, change: ChangePackages, is_fetched: bool = False) -> list[Command]:
-        index = self._from_fetched(change) if is_fetched else _index_of(change)
+        index = self._from_fetched(change) if is_fetched else self.index_of(change)
         commands = [[*self.prefix, "install", *change.install, *index]] if change.install else []
         if change.reinstall:
             commands.append([*self.prefix, "install", self.by_force, "--no-deps", *change.reinstall, *index])
@@ -62,6 +62,7 @@ class WheelInstaller:
 
 class Pip(WheelInstaller):
     prefix, without_asking, by_force = ["python", "-m", "pip"], ["-y"], "--force-reinstall"
+    index_option = "--index-url"
     fetching = ("download", "-d")
 
     def program(self) -> Command:
@@ -78,10 +79,11 @@ class Pip(WheelInstaller):
 
 class Uv(WheelInstaller):
     prefix, without_asking, by_force = ["uv", "pip"], [], "--reinstall"
+    index_option = "--index"  # its --index-url gives way to every index in its settings
     fetching = ("install", "--target")  # it has no download, but this fills its cache
 
     def _from_fetched(self, change: ChangePackages) -> Command:
-        return ["--offline", *_index_of(change)]
+        return ["--offline", *self.index_of(change)]
 
     def program(self) -> str | None:
         beside = shutil.which("uv", path=os.path.dirname(sys.executable))

@@ -13,7 +13,7 @@ from cujitfix.catalog.parts import CCCL, CRT, CUDART, DRIVER, NVCC, NVVM, PARTS,
 from cujitfix.inventory.model import Copy
 from cujitfix.resolver.plan import LinkedToolkit
 from cujitfix.system import host
-from cujitfix.system.common import names_in, stamp_of
+from cujitfix.system.common import expand, names_in, stamp_of
 from cujitfix.system.folders import exposed_part, make_private, note_use, own_folder, prune, write_atomically
 from cujitfix.toolkit.driver_stub import write_driver_stub
 
@@ -103,14 +103,18 @@ def _can_run_from(folder: str) -> bool:
     return sys.platform == "win32" or not os.statvfs(folder).f_flag & getattr(os, "ST_NOEXEC", 0)
 
 
-def _mend_math_header(folder: str) -> None:
-    path = os.path.join(folder, "include", math_header.NAME)
-    text = math_header.read(path)
-    if (mended := math_header.mended(text)) != text:
-        write_atomically(path, mended.encode())  # in place of the link
+def _mend_headers(folder: str) -> None:
+    include = os.path.join(folder, "include")
+    # gcc follows links, and would then take the unmended header from beside their targets.
+    for path in (*expand(include, "crt/*"), *expand(include, "cuda_runtime*")):
+        if os.path.islink(path):
+            with open(path, "rb") as file:
+                write_atomically(path, file.read())
+    path = os.path.join(include, math_header.NAME)
+    write_atomically(path, math_header.mended(math_header.read(path)).encode())
 
 
-def _fill(folder: str, links: dict[str, str], nvcc: Copy | None) -> None:
+def _fill(folder: str, links: dict[str, str], nvcc: Copy | None, clashes: bool) -> None:
     # Callers resolve these two, and would then look for the rest beside the original.
     real = ["lib/libcudart_static.a", *(["bin/nvcc"] if _can_run_from(os.path.dirname(folder)) else [])]
     for name, source in links.items():
@@ -124,7 +128,8 @@ def _fill(folder: str, links: dict[str, str], nvcc: Copy | None) -> None:
     elif nvcc:
         with open(os.path.join(folder, "bin", "nvcc.profile"), "w") as file:
             file.write(_PROFILE)
-        _mend_math_header(folder)
+        if clashes:
+            _mend_headers(folder)
         if f"lib/stubs/{DRIVER}" not in links:
             write_driver_stub(folder)
 
@@ -175,7 +180,8 @@ def build(plan: LinkedToolkit) -> str:
     links, nvcc = _layout(plan), next((copy for copy in plan.copies if copy.kind == NVCC), None)
     names = [*links, "bin", "include", "lib" if _WINDOWS else "lib64", *(["bin/nvcc.profile"] if nvcc else [])]
     title = f"cuda-{plan.release or 'driver'}"
-    return make_folder(title, (sources, plan.driver), names, lambda folder: _fill(folder, links, nvcc))
+    clashes = bool(nvcc) and not _WINDOWS and math_header.clashes(links.get(f"include/{math_header.NAME}", ""))
+    return make_folder(title, (sources, plan.driver, clashes), names, lambda new: _fill(new, links, nvcc, clashes))
 
 
 def keep_libraries_of(toolkit: str) -> None:

@@ -95,8 +95,7 @@ class Resolver:
     def _source(self, change: ChangePackages) -> list[str]:
         if self._wheels:
             return ["--no-index", "--find-links", os.path.abspath(self._wheels)]
-        # uv's --index-url gives way to every index in its settings, and --index to none.
-        return ["--index" if self.uv else "--index-url", change.index_url] if change.index_url else []
+        return (installers.UV if self.uv else installers.PIP).index_of(change)
 
     def _ask(self, *words: str, text: str = "") -> "subprocess.CompletedProcess[str]":
         return subprocess.run(
@@ -129,20 +128,30 @@ class Resolver:
         )
         return [Wheel(name, version, _size_at(urls[name]) if name in urls else None) for name, version in pins]
 
+    def _upgrading(self, text: str) -> list[str]:
+        return ["--upgrade-package", Requirement.parse(text).name] if self.uv else ["--upgrade"]
+
     def _try(self, change: ChangePackages) -> Resolved | str:
         constraints = os.path.join(self._scratch, "constraints.txt")
         with open(constraints, "w", encoding="utf-8") as file:
             file.writelines(f"{line}\n" for line in _constraints(change))
         by_force = [installers.UV.by_force if self.uv else installers.PIP.by_force, "--no-deps"]
         again = [text for text in change.install if Requirement.parse(text).name in change.remove]
-        requests = [["-c", constraints, *change.install]] if change.install else []
+        # With an index of its own, the installed build must not be taken to meet a requirement that has no version.
+        upgrades = [word for text in change.install for word in self._upgrading(text)] if change.index_url else []
+        requests = [["-c", constraints, *upgrades, *change.install]] if change.install else []
         requests += [[*by_force, "-c", constraints, *texts] for texts in (again, change.reinstall) if texts]
         wheels: dict[str, Wheel] = {}
         for request in requests:
             if isinstance(answer := self._wheels_for(change, request), str):
                 return answer
             wheels = {wheel.name: wheel for wheel in answer} | wheels
-        return Resolved(change, tuple(wheels.values())) if wheels else "It finds nothing to change."
+        wanted = {Requirement.parse(text).name for text in change.install[:1] if change.index_url}
+        return (
+            Resolved(change, tuple(wheels.values()))
+            if wheels and wanted <= wheels.keys()
+            else "It finds nothing to change."
+        )
 
     def resolve(self) -> Resolved:
         """The first of its options that the index has. Raises CujitError."""

@@ -58,8 +58,10 @@ def swap_packages(journal: Journal, resolved: Resolved, staged: str, what: list[
 def edited_project(resolved: Resolved, project: str, uv: str, scratch: str) -> str:
     """The path of a copy of pyproject.toml, as uv's own commands have changed it."""
     path = shutil.copy(os.path.join(project, _PROJECT_FILES[0]), scratch)
+    # `uv add` would write these into the file too, with any secret in them.
+    variables = {name: value for name, value in os.environ.items() if not re.match(r"UV_\w*INDEX", name)}
     for command in projects.uv_edits(resolved.change, project, resolved.leaving):
-        if run_installer([uv, "--quiet", *command[1:], "--project", scratch], dict(os.environ), scratch)[0]:
+        if run_installer([uv, "--quiet", *command[1:], "--project", scratch], variables, scratch)[0]:
             raise failure("change-failed", "uv could not edit pyproject.toml.", "See its messages above.")
     with open(path, encoding="utf-8", newline="") as file:
         text = file.read()
