@@ -7,6 +7,7 @@ python3 dev.py test --large [PYTEST ARGUMENTS]       the tests of packages of ma
 """
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -37,29 +38,42 @@ def run(*command):
 def environment(name, *requirements):
     python = ROOT / name / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
     if not python.exists():
-        print(f"Creating {name}...", flush=True)
+        print("Creating an environment...", flush=True)
         venv.create(ROOT / name, with_pip=True, symlinks=os.name != "nt")
     run(python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *requirements)
     return python
 
 
 def demo():
-    """A real mistake: pip lets NVRTC and nvJitLink drift apart, and the older linker cannot read the newer code."""
-    broken = ["cuda-bindings==12.9.*", "nvidia-cuda-nvrtc-cu12==12.8.*", "nvidia-nvjitlink-cu12==12.4.*"]
-    python = environment(".venv-demo", "-e", ".", *broken)
-    program = ["python", "examples/knows_nothing.py"]
-    with tempfile.TemporaryDirectory() as store:  # so that each run starts broken, and your own store is left alone
+    """Two real failures, in a new environment and a new store: your own are left alone."""
+    with tempfile.TemporaryDirectory(prefix="demo") as folder:
+        python = environment(Path(folder, "env"), "-e", ".", "cuda-bindings==12.9.*")
+        shutil.copytree(ROOT / "examples", work := Path(folder, "work"))
         path = f"{python.parent}{os.pathsep}{os.environ.get('PATH', '')}"
-        variables = os.environ | {"PATH": path, "CUJITFIX_HOME": store, "PIP_QUIET": "2"}
+        variables = os.environ | {"PATH": path, "CUJITFIX_HOME": folder, "PIP_QUIET": "2"}
+        variables["PIP_DISABLE_PIP_VERSION_CHECK"] = "1"
 
-        def step(title, *command):
-            print(f"\n=== {title}\n$ {' '.join(command)}", flush=True)
-            return subprocess.call([shutil.which(command[0], path=path), *command[1:]], cwd=ROOT, env=variables)
+        def step(title, line, works=True):
+            print(f"\n=== {title}\n$ {line}", flush=True)
+            program, *words = shlex.split(line)
+            command = [shutil.which(program, path=path), *words]
+            done = subprocess.run(command, cwd=work, env=variables, capture_output=not works, text=True)
+            if not works:  # only the line that matters
+                lines = (done.stdout + done.stderr).strip().splitlines()
+                said = next((line for line in lines if "not found" in line), lines[-1]) if done.returncode else ""
+                print(said.strip() or "(It works here: this machine has a toolkit.)")
+            elif done.returncode:
+                sys.exit(done.returncode)
 
-        if not step("1. The program fails", *program):
-            sys.exit("It was meant to fail here.")
-        step("2. cujitfix gets what is missing, and changes no package", "cujitfix", "fix", "--yes")
-        sys.exit(step("3. The same program, under cujitfix", "cujitfix", "run", "--", *program))
+        if sys.platform == "linux":
+            step("1. With no CUDA toolkit, a package does not build", "pip install -v ./from_source", works=False)
+            step("Put `cujitfix build --` in front", "cujitfix build --yes -- pip install ./from_source")
+            step("It imports, without cujitfix", "python -c 'import twice; print(twice.built_with)'")
+        # pip lets NVRTC and nvJitLink drift apart, and the older linker cannot read the newer code.
+        environment(Path(folder, "env"), "nvidia-cuda-nvrtc-cu12==12.8.*", "nvidia-nvjitlink-cu12==12.4.*")
+        step("2. A program fails, since its linker is older than its compiler", "python knows_nothing.py", works=False)
+        step("cujitfix gets what is missing, and changes no package", "cujitfix fix --yes")
+        step("The same program, under cujitfix", "cujitfix run -- python knows_nothing.py")
 
 
 def lacks(mark, python):

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from cujitfix.findings import Finding
     from cujitfix.logs.explanation import explain
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "ArgumentError",
     "Code",

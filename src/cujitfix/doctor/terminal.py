@@ -8,7 +8,7 @@ from cujitfix.doctor import contents
 from cujitfix.doctor.contents import Line
 from cujitfix.doctor.report import Report
 from cujitfix.doctor.spelling import Spelling
-from cujitfix.findings import Finding
+from cujitfix.findings import NOTE, Finding
 from cujitfix.repair.wording import Step, paragraphs_of
 from cujitfix.system.redaction import safe_to_paste
 
@@ -96,8 +96,10 @@ class Page:
             yield from self._wrapped(examined, "", "  ")
         if packages := list(contents.package_rows(report)):
             yield from self._section("Packages", self._packages(packages))
-        if report.findings:
-            yield from self._section("Findings", self.findings(report.findings, "  "))
+        # After `fix`, only what there is still something to do about.
+        findings = [each for each in report.findings if with_machine or each.severity != NOTE or each.feature]
+        if findings:
+            yield from self._section("Findings", self.findings(findings, "  "))
         rows = list(contents.machine_rows(report)) if with_machine else [contents.own_test(report)]
         in_use = " (* marks the copy in use)" if any(row.tone for row in rows) else ""
         yield from self._section("Machine" + in_use, self._table(rows))

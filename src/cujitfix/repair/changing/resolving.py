@@ -146,12 +146,16 @@ class Resolver:
             if isinstance(answer := self._wheels_for(change, request), str):
                 return answer
             wheels = {wheel.name: wheel for wheel in answer} | wheels
-        wanted = {Requirement.parse(text).name for text in change.install[:1] if change.index_url}
-        return (
-            Resolved(change, tuple(wheels.values()))
-            if wheels and wanted <= wheels.keys()
-            else "It finds nothing to change."
-        )
+        if not wheels or not self._is_from_its_index(change, wheels):
+            return "It finds no other build."
+        return Resolved(change, tuple(wheels.values()))
+
+    def _is_from_its_index(self, change: ChangePackages, wheels: dict[str, Wheel]) -> bool:
+        """An installer goes on to the user's other indexes, whose builds may be for any CUDA."""
+        if not any("+" in text for option in self._change.options for text in option.install):
+            return True  # these builds have no local version to tell by
+        wheel = wheels.get(Requirement.parse(change.install[0]).name)
+        return bool(wheel and wheel.version.endswith(f"+{change.index_url.rpartition('/')[2]}"))
 
     def resolve(self) -> Resolved:
         """The first of its options that the index has. Raises CujitError."""

@@ -1,0 +1,3 @@
+__global__ void twice(float *x) { x[threadIdx.x] *= 2; }
+
+extern "C" int built_with() { return CUDART_VERSION; }
