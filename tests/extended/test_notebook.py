@@ -39,13 +39,11 @@ def test_a_session_in_a_real_kernel(machine, wheelhouse):
     diagnose = "import cujitfix; cujitfix.diagnose()"
     cells = [diagnose, fix, f"{fix} --yes", diagnose, "", diagnose]
     broken, unasked, fixed, stale, _, restarted = machine.value(CLIENT, CELLS=json.dumps(cells))
-    assert "Not sound" in broken["text/html"] and f">{fix} --yes</pre>" in broken["text/html"]
+    assert "is older than NVRTC" in broken["text/html"] and f">{fix} --yes</pre>" in broken["text/html"]
     assert "Pass --yes" in unasked["text"] and "[y/N]" not in unasked["text"]
     assert "Restart the kernel" in fixed["text"] and "Restart the kernel" in stale["text/html"]
-    assert "restart-needed" in stale["text/plain"] and not stale["text/plain"].startswith(
-        "Sound as far as tested. Nothing"
-    )
-    assert restarted["text/plain"].startswith("Sound as far as tested.") and "estart" not in restarted["text/html"]
+    assert "restart-needed" in stale["text/plain"] and not stale["text/plain"].startswith("Nothing ran")
+    assert restarted["text/plain"].startswith("Nothing ran on a GPU") and "estart" not in restarted["text/html"]
 
 
 def test_the_report_is_data_and_text(machine):
@@ -56,7 +54,9 @@ def test_the_report_is_data_and_text(machine):
     """
     sound, findings, text = machine.install(nvrtc("12.8"), nvjitlink("12.4")).value(script)
     assert not sound and findings[0] == [True, "linker-older-than-code"]
-    assert text.startswith(f"Not sound: 1 fault remains.\n  Run: {machine.python} -m cujitfix fix\n")
+    assert text.startswith(
+        f"nvJitLink 12.4.127 is older than NVRTC 12.8.93, whose code it must link.\n  Run: {machine.python} -m cujitfix fix\n"
+    )
 
 
 def test_users_text_stays_text_in_html(machine):

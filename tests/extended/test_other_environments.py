@@ -1,6 +1,7 @@
 """`--python`, uvx and pipx: cujitfix works on an environment that lacks it, and prints commands that work."""
 
 import json
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -38,10 +39,12 @@ def test_examine_fix_and_run_with_the_printed_commands(machine, other, wheelhous
     before = files(other)
     done = machine.cli("doctor", "--python", other.prefix)
     verdict, command, examined = done.stdout.splitlines()[:3]
-    assert (done.returncode, verdict) == (1, "Not sound: cupy-cuda12x fails."), done.stdout + done.stderr
+    assert (done.returncode, verdict) == (1, "cupy-cuda12x 13.6.0 will fail: No usable NVRTC 12 was found."), (
+        done.stdout + done.stderr
+    )
     assert examined == "Examined ~/my project's/env (--python)."
     fixed = paste(machine, command.removeprefix("  Run: ") + " --yes")
-    assert fixed.returncode == 0 and "only under cujitfix" in fixed.stdout, fixed.stdout + fixed.stderr
+    assert fixed.returncode == 0 and "needs cujitfix." in fixed.stdout, fixed.stdout + fixed.stderr
     assert files(other) == before and machine.cli("doctor", "--quick").stdout.count("(store)") == 0
 
     (machine.cwd / "program.py").write_text(CUPY)
@@ -56,8 +59,8 @@ def test_examine_fix_and_run_with_the_printed_commands(machine, other, wheelhous
 def test_install_lines_name_the_other_python(machine, other):
     other.install(nvrtc("12.8"), nvjitlink("12.4"), "pip").pretend_torch("13.0")
     text = machine.driver("12.8", 89).cli("doctor", "--quick", "--python", other.python).stdout
-    (line,) = [line for line in text.splitlines()[:3] if "uninstall" in line]
-    python = line.partition(": ")[2].partition(" -m pip")[0]
+    (line,) = [line for line in text.splitlines()[:3] if "pip install" in line]
+    python = line.strip().partition(" -m pip")[0]
     assert paste(machine, f"{python} -c 'import sys; print(sys.prefix)'").stdout == f"{other.prefix}\n"
     assert ": python -m pip" not in text and "&& python" not in text
 
@@ -135,6 +138,7 @@ def test_real_uvx(machine, other, wheelhouse):
     assert fixed.returncode == 0 and "compile ok, link ok" in fixed.stdout, fixed.stdout + fixed.stderr
     assert paste(machine, "uvx cujitfix doctor").returncode == 0
     ran = paste(
-        machine, f"PATH='{other.python.parent}':$PATH uvx cujitfix run -- python -c 'import sys; print(sys.prefix)'"
+        machine,
+        f"PATH={shlex.quote(str(other.python.parent))}:$PATH uvx cujitfix run -- python -c 'import sys; print(sys.prefix)'",
     )
     assert ran.stdout == f"{other.prefix}\n", ran.stderr

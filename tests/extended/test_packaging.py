@@ -13,7 +13,7 @@ from support import downloads
 from support.downloads import CUPY_13, CUPY_14, HEADERS_13_0, check, pair
 from support.machine import ROOT
 
-UV = [Path(sys.executable).with_name("uv"), "--quiet", "--native-tls"]
+UV = [Path(sys.executable).with_name("uv"), "--quiet"]
 pytestmark = pytest.mark.xdist_group("packaging")
 
 
@@ -130,8 +130,9 @@ def test_the_demo_command_works_in_a_clean_copy(tmp_path):
     done = subprocess.run(
         [sys.executable, tmp_path / "dev.py", "demo"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     )
-    bare, _, cured = done.stdout.partition("=== 3.")
+    bare, _, cured = done.stdout.partition("=== The same program")
     assert done.returncode == 0 and "may need newer version of nvJitLink" in bare and "It works" in cured, done.stdout
+    assert re.search(r"built_with\)'\nCUDA 1\d", bare), done.stdout
 
 
 def test_every_code_is_documented():

@@ -270,7 +270,7 @@ def test_a_toolchain_gives_its_parts_or_the_command_that_gets_them(machine):
 
 
 def test_an_addition_that_is_no_part_is_refused(machine):
-    for what, hint in (("openssl", "nvcc, ptxas"), ("libcublas.so.7", "libcublas.so.12"), ("", "nvcc")):
+    for what, hint in (("openssl", "nvcc, g++, ptxas"), ("libcublas.so.7", "libcublas.so.12"), ("", "nvcc")):
         done = machine.cli("fix", "--yes", "--add", what)
         assert done.returncode == 1 and "cannot add" in done.stderr and hint in done.stderr
 

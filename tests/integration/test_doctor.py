@@ -74,7 +74,7 @@ def test_each_broken_machine(machine, case):
 
 def test_a_gpu_that_a_consumers_whole_major_lacks(machine):
     machine.install(*pair("13.0")).pretend_torch("13.0").driver("13.0", 61)
-    assert advice(machine).endswith("install torch==2.11.0 --index-url https://download.pytorch.org/whl/cu126")
+    assert advice(machine).endswith("install torch==2.11.0+cu126 --index https://download.pytorch.org/whl/cu126")
 
 
 def test_a_damaged_wheel_is_reinstalled_by_force(machine):
@@ -93,7 +93,7 @@ def test_a_sound_machine_fits_one_screen(machine):
         "torch was installed for it",
         "12.4.127",
         "compile ok, link ok",
-        "Sound as far as tested.",
+        "Nothing ran on a GPU, because the driver cannot run kernels.",
     ):
         assert part in done.stdout
     assert "cujitfix fix" not in done.stdout

@@ -39,7 +39,8 @@ def has_ended(pid):
 
 
 def test_every_consumer_has_a_job_that_python_accepts():
-    assert [row.name for row in rows_for() if not row.job] == ["cuda-library"]  # tested through those that load it
+    # Paddle's row is for its CPU build, and NVIDIA's libraries are tested through those that load them.
+    assert [row.name for row in rows_for() if not row.job] == ["paddle", "cuda-library"]
     for name, job in [(row.name, row.job) for row in rows_for() if row.job]:
         assert bool(job.run) != bool(job.why_not_run), name
         for on_gpu in (False, True):
@@ -51,9 +52,9 @@ def test_a_healthy_package_goes_as_far_as_it_can_and_leaves_nothing(machine):
     cupy = package(report, "cupy-cuda12x")
     assert (cupy["outcome"], cupy["reached"]) == ("not-tested", "rehearsal")
     assert [step["command"] for step in report["next"]] == [FOR_FEATURES]
-    assert cupy["detail"] == "It imports and compiles, but there is no driver."
-    assert report["verdict"].startswith("Sound as far as tested. This would fail: cupy.matmul, cupy.fft,")
-    assert report["verdict"].endswith("Nothing ran on a GPU: there is no driver.")
+    assert cupy["detail"] == "It imports and compiles, but this machine has no NVIDIA GPU."
+    assert report["verdict"] == "Nothing ran on a GPU, because this machine has no NVIDIA GPU."
+    assert report["next"][0]["words"].startswith("For cupy.matmul, cupy.fft,")
     assert not [*machine.cwd.iterdir(), *machine.home.glob(".[cn][uv]*"), *(machine.folder / "tmp").iterdir()]
 
 
@@ -61,7 +62,7 @@ def test_a_package_that_works_only_under_cujitfix(machine):
     report = machine.install(*CUPY_13, *pair("12.9"), *HEADERS_12_9).doctor()
     cupy = package(report, "cupy-cuda12x")
     assert (cupy["outcome"], cupy["reached"]) == ("needs-cujitfix", "rehearsal") and "libnvrtc.so.12" in cupy["said"]
-    assert report["sound"] and "only under cujitfix" in report["verdict"]
+    assert report["sound"] and report["verdict"] == "cupy-cuda12x needs cujitfix."
     assert [step["command"] for step in report["next"]] == ["cujitfix hook install", FOR_FEATURES]
     assert machine.cli("hook", "install").returncode == 0
     report = machine.doctor()
@@ -77,7 +78,12 @@ def test_the_verdict_and_the_command_come_first_in_80_columns(machine):
     )
     lines = os.read(ours, 1 << 16).decode().splitlines()
     assert (done.returncode, done.stderr) == (1, "")
-    assert lines[:4] == ["Not sound: cupy-cuda12x fails.", "  Run: cujitfix fix", "", "Packages"]
+    assert lines[:4] == [
+        "cupy-cuda12x 13.6.0 will fail: No usable NVRTC 12 was found.",
+        "  Run: cujitfix fix",
+        "",
+        "Packages",
+    ]
     assert lines.index("Findings") < next(n for n, line in enumerate(lines) if line.startswith("Machine"))
     whole = ("/", "pip install", "cujitfix fix")  # paths and commands are never broken
     assert [line for line in lines if len(line) > 80 and not any(part in line for part in whole)] == []
@@ -94,7 +100,7 @@ def test_progress_shows_on_a_terminal_and_is_wiped(machine):
 def test_a_failure_outside_cuda_is_shown_as_that(machine):
     report = with_torch(machine, "raise ValueError('bad dtype in /opt/cuda-env/x.py')").doctor()
     assert report["sound"] and codes(report, "warning") == ["import-failed"]
-    assert report["verdict"].startswith("No CUDA fault was found, but torch fails for another reason.")
+    assert report["verdict"] == "torch fails, for a reason outside CUDA."
     assert package(report, "torch")["outcome"] == "fails" and report["checks"]["import torch"] == "failed"
     assert "Sound" not in machine.cli("doctor").stdout + machine.cli("fix").stdout
 
@@ -103,7 +109,7 @@ def test_a_broken_package_is_told_from_a_job_that_does_not_suit_it(machine):
     on_a_gpu(with_torch(machine, "import os\nif 'BROKEN' in os.environ: arange = lambda *a, **k: os.absent"))
     unsuited, broken = machine.doctor(), machine.doctor(BROKEN=1)
     assert package(unsuited, "torch")["outcome"] == "not-tested" and codes(unsuited, "warning") == []
-    assert broken["sound"] and package(broken, "torch")["outcome"] == "fails" and "another reason" in broken["verdict"]
+    assert broken["sound"] and package(broken, "torch")["outcome"] == "fails" and "outside CUDA" in broken["verdict"]
 
 
 def test_a_crash_is_a_finding_and_fails_fix(machine):
@@ -161,7 +167,7 @@ def test_a_failure_on_the_gpu_is_an_error(machine, message, expected):
     report = on_a_gpu(with_torch(machine, f"def arange(*a, **k): raise RuntimeError({message!r})")).doctor()
     torch = package(report, "torch")
     assert codes(report) == [expected] and (torch["outcome"], torch["reached"]) == ("fails", "import")
-    assert torch["said"] == f"RuntimeError: {message}" and report["verdict"] == "Not sound: torch fails."
+    assert torch["said"] == f"RuntimeError: {message}" and report["verdict"].startswith("torch fail")
 
 
 def test_a_full_gpu_is_tried_again_alone_and_is_no_error(machine):
@@ -195,7 +201,7 @@ def test_a_plain_library_that_is_named_as_a_module_is_no_failure(machine):
     link = ["-Wl,--no-as-needed", machine.find("libcudart.so.12")]
     downloads.check("gcc", "-shared", "-xc", os.devnull, "-xnone", *link, "-o", machine.site / "vision/_C.so")
     report = machine.doctor(LD_LIBRARY_PATH=link[1].parent)
-    assert report["sound"] and "vision" not in [entry["name"] for entry in report["packages"]]
+    assert report["sound"] and package(report, "vision")["outcome"] == "not-tested"
     assert package(machine.doctor(), "vision")["outcome"] == "needs-cujitfix"
 
 

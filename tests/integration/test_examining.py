@@ -145,10 +145,11 @@ def test_builds_for_other_gpus_and_minor_cpu_builds_are_no_fault(machine):
     machine.driver("12.8", 89).pretend("torch", "2.9.1", files={"torch/version.py": "cuda = None\nhip = '6.4'\n"})
     assert alarms(quick(machine)) == []
     (machine.site / "torch-2.9.1.dist-info/METADATA").unlink(), (machine.site / "torch-2.9.1.dist-info").rmdir()
-    torch("2.9.1", "cu128").install(machine), small.onnxruntime(with_cuda=False).install(machine)
+    small.onnxruntime(with_cuda=False).install(machine.pretend("cuda-bindings", "12.9.4"))
     assert alarms(quick(machine)) == [("cpu-build", "onnxruntime")]
-    Package("speech", "1", {}, requires=["onnxruntime"]).install(machine)
-    assert alarms(quick(machine)) == []
+    torch("2.9.1", "cu128").install(machine)
+    report = quick(machine)
+    assert alarms(report) == [] and "onnxruntime-gpu" in str([each["fix"] for each in report["findings"]])
 
 
 def test_an_extension_for_cuda_beside_a_cpu_pytorch(machine):

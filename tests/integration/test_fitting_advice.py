@@ -106,8 +106,8 @@ def test_each_cupy_is_dealt_with_by_its_own_installer(machine):
     machine.install("pip", *pair("12.8")).pretend("cupy-cuda12x", "13.6.0").pretend("cupy", "13.6.0")
     (machine.site / "cupy-13.6.0.dist-info/INSTALLER").write_text("conda")
     (machine.site / "cupy_cuda12x-13.6.0.dist-info/INSTALLER").write_text("pip\n")
-    line = "python -m pip uninstall -y cupy-cuda12x && conda install -c conda-forge --force-reinstall cupy cuda-version=12.9"
-    assert line in commands(machine)
+    conda = "conda install -c conda-forge --force-reinstall cupy cuda-version=12.9"
+    assert f"{conda} --download-only && python -m pip uninstall -y cupy-cuda12x && {conda}" in commands(machine)
 
 
 def test_conda_is_never_given_a_pypi_name_nor_a_compiler_that_nvcc_refuses(machine):

@@ -88,7 +88,7 @@ def test_a_hook_of_format_1_cannot_stop_python_even_after_an_uninstall(cupy):
 def test_it_reaches_a_notebook_kernel_and_explains_failures_there(cupy):
     from support import downloads
 
-    target = ["-m", "uv", "pip", "install", "-q", "--native-tls", "--python", sys.executable, "--target"]
+    target = ["-m", "uv", "pip", "install", "-q", "--python", sys.executable, "--target"]
     jupyter = downloads.once(
         f"{sys.implementation.cache_tag}/ipykernel",
         lambda to: downloads.check(sys.executable, *target, to, "ipykernel"),

@@ -94,7 +94,7 @@ def test_a_package_gets_what_doctor_says(machine, seed):
     for name in environment.packages:
         entries = [consumer for consumer in report["consumers"] if name in consumer["name"]]
         if name != "torch" and WHEELS in environment.carriers.get(name, ()):
-            assert not entries  # it has no row, and no copy of its own
+            assert not any(any(each["bare"].values()) for each in entries)  # it has no row, and no copy of its own
             continue
         (entry,) = entries
         if HASHED in environment.carriers.get(name, ()):

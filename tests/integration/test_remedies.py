@@ -24,25 +24,25 @@ def installed_by(machine, name, tool):
 @pytest.mark.parametrize(
     ("built_for", "driver", "gpu", "build"),
     [
-        ("12.8", "12.8", 120, f"torch==2.11.0 {INDEX}cu128"),
-        ("12.8", "13.0", 120, f"torch==2.11.0 {INDEX}cu128"),  # its major is kept
-        ("12.8", "13.0", 121, f"torch==2.11.0 {INDEX}cu130"),  # unless its NVRTC lacks the GPU
-        ("12.8", "12.8", 61, f"torch==2.11.0 {INDEX}cu126"),
-        ("13.0", "12.4", 89, f"torch==2.11.0 {INDEX}cu126"),
-        ("13.0", "12.8", 120, f"torch==2.11.0 {INDEX}cu128"),
-        ("12.8", "11.8", 86, f"torch {INDEX}cu118"),  # which has no 2.11
+        ("12.8", "12.8", 120, f"torch==2.11.0+cu128 {INDEX}cu128"),
+        ("12.8", "13.0", 120, f"torch==2.11.0+cu128 {INDEX}cu128"),  # its major is kept
+        ("12.8", "13.0", 121, f"torch==2.11.0+cu130 {INDEX}cu130"),  # unless its NVRTC lacks the GPU
+        ("12.8", "12.8", 61, f"torch==2.11.0+cu126 {INDEX}cu126"),
+        ("13.0", "12.4", 89, f"torch==2.11.0+cu126 {INDEX}cu126"),
+        ("13.0", "12.8", 120, f"torch==2.11.0+cu128 {INDEX}cu128"),
+        ("12.8", "11.8", 86, f"'torch==2.7.*' {INDEX}cu118"),  # which has no 2.11
     ],
 )
 def test_the_pytorch_build_suits_the_gpu_and_the_driver(machine, built_for, driver, gpu, build):
     machine.install(*pair(built_for), "pip").pretend_torch(built_for, body=KERNELS).driver(driver, gpu)
-    assert commands(machine) == [f"python -m pip uninstall -y torch && python -m pip install {build}"]
+    assert commands(machine) == [f"python -m pip install {build}"]
 
 
 def test_no_build_is_offered_for_a_gpu_that_none_has(machine):
     assert not any(commands(machine.install(*pair("12.8")).pretend_torch("12.8", body=KERNELS).driver("12.8", 30)))
 
 
-def test_a_change_of_major_takes_companions_and_old_wheels_along(machine):
+def test_a_change_of_major_takes_companions_along(machine):
     machine.install(*pair("13.0"), "pip").driver("12.4", 89)
     machine.pretend_torch("13.0", ["nvidia-nccl-cu13==2.30.7", "nvidia-cudnn-cu13"]).pretend("torchvision", "0.26")
     machine.pretend("nvidia-nccl-cu13", "2.30.7").pretend("nvidia-cudnn-cu13", "9").pretend(
@@ -50,7 +50,7 @@ def test_a_change_of_major_takes_companions_and_old_wheels_along(machine):
     )
     installed_by(machine, "torch", "uv")
     assert commands(machine, "--quick") == [
-        f"uv pip uninstall torch torchvision nvidia-nccl-cu13 && uv pip install torch==2.11.0 torchvision {INDEX}cu126"
+        "uv pip install torch==2.11.0+cu126 torchvision==0.26.0+cu126 --index https://download.pytorch.org/whl/cu126"
     ]
     for name in ("torch", "torchvision"):
         installed_by(machine, name, "conda")
@@ -59,14 +59,18 @@ def test_a_change_of_major_takes_companions_and_old_wheels_along(machine):
 
 def test_the_right_cupy(machine):
     machine.install("cupy-cuda13x==14.2.0", *pair("13.0"), "pip").driver("12.8", 89)
-    assert "python -m pip uninstall -y cupy-cuda13x && python -m pip install cupy-cuda12x" in commands(
-        machine, "--quick"
-    )
+    assert commands(machine, "--quick") == [
+        "python -m pip download -d cujitfix-wheels cupy-cuda12x && python -m pip uninstall -y cupy-cuda13x"
+        " && python -m pip install cupy-cuda12x --no-index --find-links cujitfix-wheels"
+    ]
 
 
 def test_one_cupy_of_two_is_kept(machine):
     machine.install(CUPY_13[0], *pair("12.8")).pretend("cupy", "13.0.0")
-    assert "uv pip uninstall cupy cupy-cuda12x && uv pip install cupy-cuda12x" in commands(machine, "--quick")
+    assert commands(machine, "--quick")[0] == (
+        "uv pip install --target cujitfix-wheels cupy-cuda12x && uv pip uninstall cupy cupy-cuda12x"
+        " && uv pip install cupy-cuda12x --offline"
+    )
 
 
 def test_only_leftovers_that_nothing_needs_are_removed(machine):
@@ -79,7 +83,10 @@ def test_only_leftovers_that_nothing_needs_are_removed(machine):
     again = "python -m pip install --force-reinstall --no-deps nvidia-nccl-cu12==2.21.5"
     machine.install("pip").pretend("a", "1", ["nvidia-nccl-cu12==2.21.5"]).pretend("nvidia-nccl-cu12", "2.21.5")
     machine.pretend("nvidia-cublas-cu11", "11.11").pretend("nvidia-nccl-cu11", "2.14.3")
-    assert machine.value(script) == f"python -m pip uninstall -y nvidia-nccl-cu11 && {again}"
+    assert machine.value(script).split(" && ")[1:] == [
+        "python -m pip uninstall -y nvidia-nccl-cu11",
+        f"{again} --no-index --find-links cujitfix-wheels",
+    ]
     assert machine.pretend("b", "1", ["nvidia_nccl_cu11; extra == 'gpu'"]).value(script) == again
 
 

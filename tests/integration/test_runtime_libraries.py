@@ -32,7 +32,7 @@ def test_an_extension_module_for_cuda_12_in_an_environment_for_13(machine, wheel
     (fault,) = findings_of(machine.doctor(), "library-not-found")
     assert fault["severity"] == "error" and "fast 1.0 needs libcudart.so.12" in fault["summary"]
     done = machine.cli("fix", "--yes", "--wheels", wheelhouse(RUNTIME_12_9))
-    assert done.returncode == 0 and "fast works only under cujitfix" in done.stdout, done.stdout + done.stderr
+    assert done.returncode == 0 and "fast needs cujitfix." in done.stdout, done.stdout + done.stderr
     assert [under(machine, way, USE) for way in WAYS] == [12090] * 3
     assert machine.value(f"import cujitfix; show({MAPS.format('libcudart')})") == []  # not until it is imported
 

@@ -103,7 +103,7 @@ def test_never_a_dll_from_the_current_folder_nor_a_truncated_one(windows):
 def test_fix_and_commands_for_powershell(windows):
     windows.lend("pip").install(nvrtc("13.1"), "nvidia-cuda-runtime==13.1.80")
     fixes = [finding["fix"] for finding in json.loads(windows.cli("doctor", "--json").stdout)["findings"]]
-    assert fixes[0].endswith("python -m pip install 'nvidia-nvjitlink==13.1.*'")
+    assert fixes[0].endswith("python.exe' -m pip install 'nvidia-nvjitlink==13.1.*'")
     windows.fix([nvjitlink("13.1")])
     assert windows.value(PINNED)[:2] == ["13.1.80", "13.1.80"]
     script = """

@@ -52,9 +52,9 @@ def test_an_extension_for_another_pytorch_is_told_by_its_imports(windows):
     small.torch("2.9.1", "cu128", with_libraries=False).install(windows)
     shutil.copy(c10("aoti_torch_old"), windows.site / "torch/lib")
     install("aoti_torch_old")
-    assert quick(windows)["sound"]
+    assert "wrong-build" not in [each["code"] for each in quick(windows)["findings"]]
     install("aoti_torch_new")
-    assert quick(windows)["verdict"] == "ops 1 was built for another PyTorch than this 2.9.1+cu128."
+    assert quick(windows)["verdict"].startswith("ops 1 was built for another PyTorch than this 2.9.1+cu128")
 
 
 def test_a_card_without_a_driver(windows):

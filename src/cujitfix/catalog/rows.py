@@ -1,7 +1,7 @@
 """What a row of each table holds."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from cujitfix.catalog import routes
 from cujitfix.records import Record
@@ -227,6 +227,7 @@ class Base(Record):
     libraries: tuple[str, ...]  # how their names begin. What is linked to them gets its CUDA libraries too
     symbols: str  # a pattern for those that are its own
     companions: tuple[str, ...]  # the extensions that are released with it, and so change with it
+    jobs: Mapping[str, str]  # for a companion: what runs one of its own kernels
     version_for: Callable[[str, Version], Version | None]  # of a companion, for a version of the package
     tag_of: Callable[[Distribution], str]  # "cu128" or "cpu": which build the package or a companion is
     index_for: Callable[[str], str]  # where the builds of a tag are

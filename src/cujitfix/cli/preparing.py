@@ -28,6 +28,7 @@ from cujitfix.toolkit.visual_studio import visual_cxx_fault
 
 NATIVE = "native"
 _BYTES_FOR_A_JOB = 4 << 30  # nvcc on a large PyTorch kernel
+_FIRST_THAT_SPLITS = (12, 9)  # earlier ones have the option too, but were not tried with it
 _USUAL_GPUS = (75, 80, 86, 90, 100, 120)
 
 
@@ -121,6 +122,7 @@ class Preparation:
             only_for=self.only_for,
             unless_listed=() if self._has_real_gpu else tuple(self.gpus or usual),
             jobs=workers_that_fit(bytes_each=_BYTES_FOR_A_JOB),
+            splits_files=self.release >= _FIRST_THAT_SPLITS,
             has_base=self.base is not None,
         )
         try:

@@ -65,7 +65,10 @@ def _loading_job(package: Installed) -> Job:
     own = list(dict.fromkeys((*examined.modules[:1], *package.modules)))
     modules = [*(examined.base.row.modules[:1] if examined.base else ()), *own]
     source = _LOAD.format(job=_BINARY_JOB, modules=modules, binaries=examined.binaries)
-    return Job(module=own[0] if own else "", imports=source, why_not_run="cujitfix knows no job that runs it")
+    rules = examined.base.row.base if examined.base else None
+    run = rules.jobs.get(examined.distribution.name, "") if rules else ""
+    why_not_run = "" if run else "cujitfix knows no job that runs it"
+    return Job(module=own[0] if own else "", imports=source, run=run, why_not_run=why_not_run)
 
 
 class Trial:

@@ -28,9 +28,10 @@ def _cpu_builds(inventory: Inventory) -> Iterator[Finding]:
         remedy = ByHand(f"Install a build of {row.title} for CUDA that suits this GPU and driver.")
         if row.is_linux_only and host.NAME == "windows":
             remedy = ByHand(f"{row.title} has no CUDA build for Windows. Install it under WSL 2.")
-        # One that came with another package, beside a main one that does use the GPU, is how that package is meant.
-        is_minor = package.distribution.name in inventory.dependencies and any(
-            each.row.job and each.row.precedence <= row.precedence for each in inventory.consumers
+        # Beside a main package that does use the GPU, it is often meant to stay on the CPU.
+        is_minor = any(
+            each.row.job and not each.row.job.optional and each.row.precedence <= row.precedence
+            for each in inventory.consumers
         )
         finding = Finding("cpu-build", summary, facts={"consumer": package.name}, remedies=(remedy,))
         yield finding._replace(severity=NOTE if is_minor else ERROR)

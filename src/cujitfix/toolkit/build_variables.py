@@ -27,6 +27,7 @@ class Toolchain(NamedTuple):
     only_for: tuple[int, ...]  # the GPUs of --arch
     unless_listed: tuple[int, ...]  # for packages that would ask a GPU, where there is none
     jobs: int
+    splits_files: bool  # whether nvcc can compile one file's kernels on several threads
     has_base: bool
 
 
@@ -117,11 +118,13 @@ def variables_for(toolchain: Toolchain, given: Mapping[str, str]) -> dict[str, s
             "TORCH_CUDA_ARCH_LIST": _as_torch_lists(gpus),
             "CUDAARCHS": ";".join(f"{gpu}-real" for gpu in gpus),
         }
-        variables |= {
-            "PIP_NO_CACHE_DIR": "1",
-            "UV_NO_CACHE": "1",
-        }  # the wheel would be taken for one that runs anywhere
+        # The wheel would be taken for one that runs anywhere.
+        variables |= {"PIP_NO_CACHE_DIR": "1", "UV_NO_CACHE": "1"}
     jobs = next(filter(None, map(given.get, ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL"))), str(toolchain.jobs))
+    given_flags = variables.get("NVCC_PREPEND_FLAGS") or given.get("NVCC_PREPEND_FLAGS", "")
+    if gpus and toolchain.splits_files and jobs.isdigit() and "split-compile" not in given_flags:
+        # With one architecture left, the largest file would keep one core busy and the others idle.
+        variables["NVCC_PREPEND_FLAGS"] = _with_flags(f"--split-compile={jobs}", given_flags)
     defaults = {"MAX_JOBS": jobs, "CMAKE_BUILD_PARALLEL_LEVEL": jobs}
     defaults |= {"MAKEFLAGS": f"-j{jobs}"} if host.NAME == "linux" else {}
     if toolchain.has_base:

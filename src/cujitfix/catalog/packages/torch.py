@@ -114,11 +114,23 @@ def _version_for(companion: str, torch: Version) -> Version | None:
     return Version((*version[:2], version[2] + 1)) if version and torch.minor == 0 and torch[2:] else version
 
 
+_SUPPRESSES_BOXES = """
+import torch, torchvision
+boxes = torch.tensor([[i // 2, 0, i // 2 + 0.5, 1] for i in range(8)], device="cuda")
+scores = torch.tensor([i % 2 - i / 10 for i in range(8)], device="cuda")
+expect(torchvision.ops.nms(boxes, scores, 0.5).tolist())
+"""
+_FILTERS_A_SIGNAL = """
+import torch, torchaudio
+signal, a, b = (torch.tensor(each, device="cuda") for each in ([1.0, 2, 2, 2], [1.0, -1], [1.0, 0]))
+expect(torchaudio.functional.lfilter(signal, a, b, clamp=False).tolist())
+"""
 _BASE = Base(
     libraries=("libtorch", "libc10", "torch_", "torch.", "c10"),
     # As gcc and Visual C++ mangle its namespaces, and the C names of its stable interface.
     symbols=r"^_Z[A-Z]{0,5}(2at|3c10|5torch|6caffe2)|@(at|c10|torch|caffe2)@@|^(aoti_)?torch_",
     companions=("torchvision", "torchaudio"),
+    jobs={"torchvision": _SUPPRESSES_BOXES, "torchaudio": _FILTERS_A_SIGNAL},
     version_for=_version_for,
     tag_of=_tag_of,
     index_for=_index_for,
