@@ -40,7 +40,7 @@ def environment(name, *requirements):
     if not python.exists():
         print("Creating an environment...", flush=True)
         venv.create(ROOT / name, with_pip=True, symlinks=os.name != "nt")
-    run(python, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", *requirements)
+    run(python, "-m", "pip", "install", "-qq", "--disable-pip-version-check", *requirements)
     return python
 
 
@@ -49,7 +49,11 @@ def demo():
     with tempfile.TemporaryDirectory(prefix="demo") as folder:
         python = environment(Path(folder, "env"), "-e", ".", "cuda-bindings==12.9.*")
         shutil.copytree(ROOT / "examples", work := Path(folder, "work"))
-        path = f"{python.parent}{os.pathsep}{os.environ.get('PATH', '')}"
+        # As on a machine with no toolkit, where that leaves the system's compiler on PATH.
+        folders = [
+            each for each in os.get_exec_path() if shutil.which("g++", path=each) or not Path(each, "nvcc").exists()
+        ]
+        path = os.pathsep.join([str(python.parent), *folders])
         variables = os.environ | {"PATH": path, "CUJITFIX_HOME": folder, "PIP_QUIET": "2"}
         variables["PIP_DISABLE_PIP_VERSION_CHECK"] = "1"
 

@@ -105,6 +105,12 @@ def test_env_fetches_nothing(machine):
     assert done.returncode == 1 and "nvidia-cuda-nvcc==13.0.*" in done.stderr and "Nothing was fetched" in done.stderr
 
 
+def test_a_library_that_the_user_declines_ends_the_build(builder):
+    done = write(builder, {"k.cu": "#include <cublas_v2.h>"}).cli("build", "--", "nvcc", "-c", "k.cu")
+    assert done.returncode == 1 and "nvidia-cublas==13.*" in done.stderr
+    assert done.stderr.endswith("Pass --yes to go ahead.\n")
+
+
 def test_arch_narrows_a_packages_own_list_and_keeps_the_wheel_out_of_caches(builder):
     listed = [word for arch in (75, 90) for word in ("-gencode", f"arch=compute_{arch},code=sm_{arch}")]
     done = build(builder, "--arch", "native", "--", "nvcc", *listed, "--keep", "-c", "k.cu")
@@ -117,7 +123,9 @@ def test_arch_narrows_a_packages_own_list_and_keeps_the_wheel_out_of_caches(buil
         "1",
         "1",
     )
+    assert narrowed["NVCC_PREPEND_FLAGS"] == f"--split-compile={narrowed['MAX_JOBS']}"
     usual, said = shown(builder, MAX_JOBS="7")
+    assert "NVCC_PREPEND_FLAGS" not in usual
     assert "PIP_NO_CACHE_DIR" not in usual and said.count("--arch native") == 1 and usual["MAKEFLAGS"] == "-j7"
     assert builder.cli("build", "--arch", "fast", "--", "true").returncode == 2
 

@@ -41,7 +41,7 @@ def needs_cure(environment, name, kind):
 
 
 def is_deliberate(environment, steps, name, kind, bare, now):
-    """The only changes of version that are allowed. docs/choosing.md has them. None excuses a failure."""
+    """The only changes of version that are allowed. docs/development/choosing.md has them. None excuses a failure."""
     same_major = bare[:2] == now[:2]
     if kind == "nvjitlink" and environment.cusparse and same_major and bare < CUSPARSE_NEEDS <= now:
         return True  # the installed cuSPARSE cannot be loaded beside the older linker

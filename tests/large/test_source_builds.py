@@ -83,8 +83,9 @@ def test_a_newer_glibc_with_cuda_12_from_conda_forge_and_with_13(builder, driver
     own = next(builder.home.glob(".local/share/cujitfix/**/include/crt/math_functions.h")).parents[1]
     unmended = build(builder, "--", "nvcc", f"-I{own}", "-c", "k.cu")
     assert "exception specification" in unmended.stderr
-    done = build(builder, "--", "nvcc", "-c", "k.cu")
-    assert done.returncode == 0, done.stderr
+    for options in ([], ["--arch", "sm_89"]):
+        done = build(builder, *options, "--", "nvcc", "-c", "k.cu")
+        assert done.returncode == 0, done.stderr
 
 
 def test_gxx_is_fetched_where_there_is_none(builder):

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from cujitfix.activation.exceptions import HEADING
 from cujitfix.cli.fetching import agreed, install, show_plan
-from cujitfix.cli.output import BOLD, can_ask, say, say_findings
+from cujitfix.cli.output import BOLD, can_ask, say, say_findings, say_prose
 from cujitfix.cli.preparing import Preparation
 from cujitfix.doctor.examination import examine
 from cujitfix.errors import CujitError
@@ -63,7 +63,7 @@ def _introduce(prepared: Preparation, variables: dict[str, str]) -> None:
     base = f", against {prepared.base}" if prepared.base else ""
     gpus = f", only for {listed(f'sm_{gpu}' for gpu in prepared.only_for)}" if prepared.only_for else ""
     jobs = (os.environ | variables)["MAX_JOBS"]
-    say(f"Building with CUDA {prepared.release}{toolkit}{base}{gpus}; jobs at once: {jobs}.", BOLD, sys.stderr)
+    say_prose(f"Building with CUDA {prepared.release}{toolkit}{base}{gpus}; jobs at once: {jobs}.", BOLD, sys.stderr)
     if prepared.gpus and not prepared.only_for:
         native = listed(f"sm_{gpu}" for gpu in prepared.gpus)
         say(f"`--arch native` compiles only for {native}, often in a quarter of the time.", file=sys.stderr)
@@ -112,7 +112,9 @@ def _build(arguments: argparse.Namespace, prepared: Preparation, scratch: str) -
             missed += more
             say(f"\nThe build lacked {listed(more)}.", BOLD, sys.stderr)
             again = _prepare(arguments, missed)
-            if again and again.variables(is_elsewhere=bool(arguments.chosen_by)) != variables:
+            if again is None:
+                return status
+            if again.variables(is_elsewhere=bool(arguments.chosen_by)) != variables:
                 prepared = again
                 say("Trying again.", BOLD, sys.stderr)
                 continue

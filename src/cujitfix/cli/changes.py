@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from cujitfix.cli.doctor import examine_with_progress
 from cujitfix.cli.fetching import agreed, free_megabytes
-from cujitfix.cli.output import BOLD, say
+from cujitfix.cli.output import BOLD, say, say_prose
 from cujitfix.doctor.comparing import made_worse
 from cujitfix.doctor.report import Report
 from cujitfix.errors import CujitError
@@ -80,7 +80,7 @@ def _show(plan: list[_Planned], site: str) -> None:
             say(f"  {_line_for(wheel)}{size}")
         for line in _removals(planned.resolved):
             say(f"  {line}")
-        say(f"    because: {planned.cause.summary.splitlines()[0]}")
+        say_prose(f"because: {planned.cause.summary.splitlines()[0]}", indent=4)
         if edit := _edit(planned):
             old, new = read_text(edit[0], "pyproject.toml").splitlines(), read_text(edit[1]).splitlines()
             say("  edit pyproject.toml, and lock the project again:")
@@ -88,7 +88,7 @@ def _show(plan: list[_Planned], site: str) -> None:
                 say(f"    {line}")
     sizes = [wheel.size for planned in plan for wheel in planned.resolved.wheels]
     total = f"{'About' if all(sizes) else 'More than'} {_megabytes(sum(filter(None, sizes)))} to download"
-    say(f"{total}, and {free_megabytes(site):,} MB are free. What is replaced is kept, for --undo.")
+    say_prose(f"{total}, and {free_megabytes(site):,} MB are free. What is replaced is kept, for --undo.")
 
 
 def _plan(cause: Finding, change: ChangePackages, journal: Journal, wheels: str | None) -> _Planned:
@@ -171,7 +171,7 @@ def change_packages(arguments: argparse.Namespace) -> Report | None:
                 "change-failed", f"The change was taken back, since after it: {' '.join(harm)}", "All is as it was."
             )
         journal.commit()
-    say(
+    say_prose(
         f"The packages were changed. `cujitfix fix --undo` takes that back. Until `cujitfix fix --clear`, "
         f"the old files hold {journal.kept_megabytes():,} MB in {journal.folder}."
     )

@@ -4,7 +4,8 @@ import os
 import shutil
 
 from cujitfix import store
-from cujitfix.cli.output import BOLD, can_ask, say
+from cujitfix.cli.output import BOLD, can_ask, say, say_prose
+from cujitfix.doctor.contents import without_places
 from cujitfix.repair.fetch import fetch_from_conda, fetch_wheel
 from cujitfix.repair.wants import Want
 from cujitfix.store import integrity, writing
@@ -47,13 +48,14 @@ def _in_store(root: str, item: Want) -> str | None:
 def show_plan(wanted: list[Want], root: str) -> list[Want]:
     """Gives those that must be downloaded."""
     absent = [item for item in wanted if not _in_store(root, item)]
-    say(f"Plan: {'fetch these into' if absent else 'use these from'} {root}. Your packages stay as they are.", BOLD)
+    say_prose(
+        f"Plan: {'fetch these into' if absent else 'use these from'} {root}. Your packages stay as they are.", BOLD
+    )
     for item in wanted:
         source = " from conda-forge" if item.conda else ""
         size = f" (about {item.megabytes} MB)" if item.megabytes else ""
-        say(
-            f"  {item.requirement}{source + size if item in absent else ' (already there)'}\n    because: {item.reason}"
-        )
+        say_prose(f"{item.requirement}{source + size if item in absent else ' (already there)'}", indent=2)
+        say_prose(f"because: {without_places(item.reason)}", indent=4)
     if absent:
         total, free = sum(item.megabytes for item in absent), free_megabytes(root)
         room = total * _ROOM_PER_MEGABYTE
@@ -67,7 +69,7 @@ def show_download(wanted: list[Want]) -> None:
         command = host.quote_command(["pip", "download", "--no-deps", "-d", "wheels", *wheels])
         say(f"With no network here, run this elsewhere, then pass --wheels wheels:\n  {command}")
     if len(wheels) < len(wanted):
-        say("What comes from conda-forge cannot be brought that way: it needs a network, or a channel's mirror, here.")
+        say_prose("What comes from conda-forge needs a network, or a channel's mirror, on this machine.")
 
 
 def _stored(root: str, item: Want, wheels: str | None, count: str) -> str:

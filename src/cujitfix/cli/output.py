@@ -69,6 +69,13 @@ def _page(file: TextIO) -> Page:
     return Page(width, _spelling, lambda text, tone: _coloured(text, COLOURS.get(tone, ""), file))
 
 
+def say_prose(text: str, colour: str = "", file: TextIO | None = None, indent: int = 0) -> None:
+    """Wrapped to the terminal, so not for a command."""
+    file = file or sys.stdout
+    lines = _page(file).wrapped(text, " " * indent, " " * (indent + 2))
+    print(_coloured("\n".join(lines), colour, file), file=file, flush=True)
+
+
 def say_findings(findings: Iterable[Finding], file: TextIO | None = None) -> None:
     file = file or sys.stdout
     for line in _page(file).findings(findings):

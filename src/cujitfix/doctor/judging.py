@@ -54,7 +54,7 @@ def _progress(trial: Trial, result: Result, not_run: str) -> str:
         return "It ran on the GPU."
     why = result.untested or (trial.job.why_not_run if result.reached or not trial.job.imports else "") or not_run
     loads = any(attempt.child and attempt.child.last("loads") for attempt in trial.attempts.values())
-    imports = "It imports and its GPU code loads" if loads else "It imports"
+    imports = "It imports and its binaries load" if loads else "It imports"
     got = {IMPORT: imports, REHEARSAL: f"It imports and {trial.job.rehearses}"}.get(result.reached)
     return f"{got}, but {why}." if got else f"{why[0].upper()}{why[1:]}."
 

@@ -1,4 +1,4 @@
-"""What the doctor found. docs/doctor.md lists the keys of its JSON, which `as_json` writes."""
+"""What the doctor found. docs/development/formats.md lists the keys of its JSON, which `as_json` writes."""
 
 from dataclasses import dataclass
 from typing import NamedTuple

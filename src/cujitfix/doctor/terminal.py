@@ -9,12 +9,18 @@ from cujitfix.doctor.contents import Line
 from cujitfix.doctor.report import Report
 from cujitfix.doctor.spelling import Spelling
 from cujitfix.findings import NOTE, Finding
+from cujitfix.remedies import Fetch
 from cujitfix.repair.wording import Step, paragraphs_of
 from cujitfix.system.redaction import safe_to_paste
 
 HEADING = "heading"
 _WIDEST_LABEL = 24
 _UNBREAKABLE = "\0"  # safe_to_paste() leaves none in a text
+
+
+def _is_only_for_compile(finding: Finding) -> bool:
+    """No package needs what it offers, so it would distract from a fault."""
+    return finding.severity == NOTE and not finding.consumer and any(isinstance(r, Fetch) for r in finding.remedies)
 
 
 class Page:
@@ -28,7 +34,7 @@ class Page:
     def _shown(self, text: str) -> str:
         return safe_to_paste(self._spelling.apply(text))
 
-    def _wrapped(self, text: str, first: str, later: str) -> list[str]:
+    def wrapped(self, text: str, first: str, later: str) -> list[str]:
         whole = re.sub(r"`[^`]*`", lambda found: found[0].replace(" ", _UNBREAKABLE), self._shown(text))
         lines = textwrap.wrap(
             whole,
@@ -44,7 +50,7 @@ class Page:
         for finding in findings:
             head, *details = finding.summary.split("\n")
             tag = self._shown(f"{finding.severity} [{finding.code}]")
-            first, *rest = self._wrapped(f"{tag} {'(a guess) ' * (not finding.certain)}{head}", indent, indent + "  ")
+            first, *rest = self.wrapped(f"{tag} {'(a guess) ' * (not finding.certain)}{head}", indent, indent + "  ")
             yield from (first.replace(tag, self._paint(tag, finding.severity), 1), *rest)
             yield from (indent + self._shown(line) for line in details)
             margin = indent + " " * 7
@@ -56,7 +62,7 @@ class Page:
         if command and " " not in step.words:
             yield f"{first}{step.words} {command}"
         else:
-            yield from (line for part in step.words.split("\n") for line in self._wrapped(part, first, later))
+            yield from (line for part in step.words.split("\n") for line in self.wrapped(part, first, later))
             yield from [before_command + command] if command else []
 
     def _table(self, rows: list[Line]) -> Iterator[str]:
@@ -70,7 +76,7 @@ class Page:
                 label = " " * (2 + labels)
             state = f"{row.state:<{states}}" if row.state else ""
             margin = " " * len(label + state)
-            first, *rest = (line for part in row.text.split("\n") for line in self._wrapped(part, margin, margin))
+            first, *rest = (line for part in row.text.split("\n") for line in self.wrapped(part, margin, margin))
             yield label + state.replace(row.state, self._paint(row.state, row.tone), 1) + first[len(margin) :]
             yield from rest
 
@@ -83,21 +89,22 @@ class Page:
         labels = min(_WIDEST_LABEL, max(len(row.label) for row in rows))
         for row in rows:
             yield f"  {self._shown(row.label):<{labels}}  {self._paint(row.state, row.tone)}"
-            yield from (line for part in row.text.split("\n") for line in self._wrapped(part, " " * 6, " " * 6))
+            yield from (line for part in row.text.split("\n") for line in self.wrapped(part, " " * 6, " " * 6))
 
     def _section(self, title: str, lines: Iterable[str]) -> list[str]:
         return ["", self._paint(title, HEADING), *lines]
 
     def report(self, report: Report, with_machine: bool = True) -> Iterator[str]:
-        yield from (self._paint(line, contents.tone_of(report)) for line in self._wrapped(report.verdict, "", ""))
+        yield from (self._paint(line, contents.tone_of(report)) for line in self.wrapped(report.verdict, "", ""))
         for step in report.steps[:1]:
             yield from self._step(step, "  ", "  ", " " * 7, HEADING)
         if examined := contents.examined(report):
-            yield from self._wrapped(examined, "", "  ")
+            yield from self.wrapped(examined, "", "  ")
         if packages := list(contents.package_rows(report)):
             yield from self._section("Packages", self._packages(packages))
         # After `fix`, only what there is still something to do about.
         findings = [each for each in report.findings if with_machine or each.severity != NOTE or each.feature]
+        findings = [each for each in findings if report.sound or not _is_only_for_compile(each)]
         if findings:
             yield from self._section("Findings", self.findings(findings, "  "))
         rows = list(contents.machine_rows(report)) if with_machine else [contents.own_test(report)]

@@ -1,4 +1,4 @@
-"""A pure function from an inventory and a request to a plan. docs/choosing.md states the rules."""
+"""A pure function from an inventory and a request to a plan. docs/development/choosing.md states the rules."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Reads what `fix` has fetched. docs/fix.md describes the layout, and `writing` writes it."""
+"""Reads what `fix` has fetched. docs/development/formats.md describes the layout, and `writing` writes it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The cache of compile and link results. docs/compiling.md states its guarantees and its format.
+"""The cache of compile and link results. docs/compiling.md states its guarantees.
 
 Any trouble with it is a miss: it only ever costs time.
 """

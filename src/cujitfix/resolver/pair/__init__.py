@@ -1,1 +1,1 @@
-"""Chooses NVRTC and nvJitLink. docs/choosing.md states the rules."""
+"""Chooses NVRTC and nvJitLink. docs/development/choosing.md states the rules."""

@@ -1,1 +1,1 @@
-"""Decides about every other part that a consumer needs. docs/supplying.md states the rules."""
+"""Decides about every other part that a consumer needs. docs/development/supplying.md states the rules."""
