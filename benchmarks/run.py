@@ -107,7 +107,6 @@ def main(rounds, only):
         ("An empty Python with the hook, against without", process("pass", with_hook), process("pass"), "1.05"),
         ("A cached cubin in a new process, against cuda.core", cached, process(core), "0.34"),
     ]
-    time.sleep(4)  # cujitfix keeps a start only once the folders that it rests on have settled
     print("| Measure | cujitfix | The other | Ratio | Target |\n|---|---|---|---|---|")
     for name, *sides, limit in measures:
         if only in name:

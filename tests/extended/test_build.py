@@ -98,6 +98,43 @@ def test_make_and_the_printed_variables(builder):
     assert builder.cli("env", SHELL="/usr/bin/pwsh").stdout.startswith("$env:")
 
 
+def test_a_makefile_that_works_without_cujitfix_works_with_it(builder):
+    rules = "LDFLAGS ?= -lm\nall: m\nm: m.c\n\t$(CC) m.c -o m $(LDFLAGS)\nclean:\n\tsleep 1; rm -f m\n"
+    source = "#include <math.h>\nint main(int n, char **v) { char *class = (void *)v; return cos(n) + !class; }"
+    write(builder, {"Makefile": rules, "m.c": source})
+    for _ in range(2):
+        done = build(builder, "--", "make", "clean", "all", CXX="c++")
+        assert done.returncode == 0 and (builder.cwd / "m").exists(), done.stderr
+
+
+def test_a_python_beside_the_users_nvcc_stays_behind_the_environments(builder):
+    whole_toolkit(builder, *NVCC_13_0)
+    (builder.sysroot / "usr/local/cuda/bin/python").symlink_to("/bin/false")
+    for options in ([], ["--arch", "89"]):
+        assert build(builder, *options, "--", "sh", "-c", "python -V && nvcc -V").returncode == 0
+
+
+def test_an_environment_without_pip_gets_the_package_and_what_the_build_borrowed(builder, wheelhouse):
+    other = with_nvcc(type(builder)(builder.folder / "other"))
+    for path in other.site.glob("pip*"):
+        path.unlink() if path.is_symlink() else shutil.rmtree(path)
+    torch("2.9.1", "cu130").install(other)
+    write(builder, {"p/setup.py": "import setuptools; setuptools.setup(name='p', install_requires=['setuptools'])"})
+    wheels = wheelhouse("setuptools", "wheel", "packaging").as_uri()
+    done = build(builder, "--python", other.python, "--", "pip", "install", "./p", PIP_FIND_LINKS=wheels)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert list(other.site.glob("p-*")) and (other.site / "setuptools").exists() and not list(builder.site.glob("p-*"))
+
+
+def test_uv_gets_isolation_for_a_setuptools_that_is_too_old(builder, wheelhouse):
+    torch("2.9.1", "cu130").install(builder.install("setuptools==70.3.0"))
+    manifest = '[build-system]\nrequires = ["setuptools>=77"]\nbuild-backend = "setuptools.build_meta"\n'
+    write(builder, {"p/pyproject.toml": f'{manifest}[project]\nname = "p"\nversion = "1"\nlicense = "MIT"\n'})
+    command = [UV, "pip", "install", "--no-index", "--find-links", wheelhouse("setuptools"), "./p"]
+    done = build(builder, "--", *command, VIRTUAL_ENV=builder.prefix)
+    assert done.returncode == 0 and "with isolation" in done.stderr, done.stderr
+
+
 def test_env_fetches_nothing(machine):
     done = machine.cli("env", CUJITFIX_DRIVER="13.0")
     assert (done.returncode, done.stdout) == (1, "") and "cujitfix fix --add nvcc" in done.stderr

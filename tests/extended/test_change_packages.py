@@ -118,7 +118,8 @@ def test_an_extension_without_a_fitting_wheel_is_offered_the_rebuild(machine, in
 def test_undo_refuses_to_lose_later_changes_and_clear_frees_its_files(machine, index):
     broken(machine, index, "a misfit")
     assert machine.cli(*CHANGE).returncode == 0 and "For --undo" in machine.cli("fix", "--list").stdout
-    assert machine.execute("uv", "pip", "install", "torchvision==0.25.0").returncode == 0
+    later = ["torchvision==0.24.1+cu126", "--index", f"{index['CUJITFIX_PYTORCH_INDEX']}/cu126"]
+    assert machine.execute("uv", "pip", "install", "--no-deps", *later).returncode == 0
     before, done = contents(machine), machine.cli("fix", "--yes", "--undo")
     assert done.returncode == 1 and "torchvision" in done.stderr and contents(machine) == before
     assert machine.cli("fix", "--clear").returncode == 0 and not list(machine.site.glob(".cujitfix-changes/*/*"))
@@ -153,6 +154,65 @@ def test_an_environment_that_is_not_the_users_is_refused(machine, index):
     assert "externally managed" in machine.run(script.format(managed)).stderr
     closed = "access = os.access; os.access = lambda path, mode, **k: mode != os.W_OK and access(path, mode, **k)"
     assert "cannot write to" in machine.run(script.format(closed)).stderr
+
+
+def test_a_python_that_keeps_binary_wheels_in_lib64(machine, index, tmp_path):
+    own = local_index.publish(tmp_path / "index")
+    job = broken(machine, own, "a CPU-only build", "pip")
+    pure = small.Package("symbols", "1", {"symbols.py": ""}, is_pure=True).publish(tmp_path / "index/whl/cu126")
+    files = {name: data for name, data in small.torch("2.9.1", "cu126").files.items() if "dist-info" not in name}
+    small.Package("torch", "2.9.1+cu126", files, requires=[pure.name]).publish(tmp_path / "index/whl/cu126")
+    (machine.site / "lib64.pth").write_text(
+        "import sys, sysconfig; sysconfig.get_config_vars()['platlibdir'] = 'lib64'"
+    )
+    done = machine.cli(*CHANGE)
+    assert done.returncode == 0 and machine.run(f"import symbols; {job}").returncode == 0, done.stdout + done.stderr
+
+
+def test_pytorchs_cure_stays_though_an_extension_has_no_wheel(machine, index):
+    job = broken(machine, index, "too new for the driver")
+    small.extension("attn", "1", "2.10.0", requires=["torch==2.10.0"]).install(machine)
+    done = machine.cli(*CHANGE)
+    assert done.returncode == 1 and "cujitfix build --" in done.stderr, done.stdout + done.stderr
+    assert machine.run(job).returncode == 0
+
+
+def test_an_unfinished_change_does_not_overwrite_later_work(machine, index):
+    broken(machine, index, "a CPU-only build")
+    dies = "from cujitfix.repair.changing.journal import Journal; Journal.commit = lambda self: os._exit(9)"
+    assert (
+        machine.run(f"import _cujitfix_command, cujitfix.cli as cli; {dies}; cli.main({list(CHANGE)})").returncode == 9
+    )
+    assert machine.execute("uv", "pip", "install", "torch==2.10.0", "torchvision==0.25.0").returncode == 0
+    before, done = contents(machine), machine.cli("fix", "--list")
+    assert "so it stays" in done.stdout and contents(machine) == before
+    assert machine.cli("fix", "--yes", "--undo").returncode == 1 and contents(machine) == before
+
+
+def test_a_requirement_stays_in_its_group(machine):
+    manifest = """[project]
+name = "work"
+version = "1"
+dependencies = []  # not "torch"
+[project.optional-dependencies]
+run = ["onnxruntime; python_version > '3'"]
+[dependency-groups]
+dev = [
+    'torch',
+]
+"""
+    (machine.cwd / "pyproject.toml").write_text(manifest)
+    script = f"""
+        import subprocess
+        from cujitfix.remedies import ChangePackages
+        from cujitfix.repair.projects import uv_edits
+        change = ChangePackages(install=("onnxruntime-gpu", "torch==2.9.1"), owner="onnxruntime")
+        for command in uv_edits(change, ".", ["onnxruntime"]):
+            subprocess.run([{str(UV)!r}, *command[1:]], check=True)
+        show("".join(open("pyproject.toml").read().split()))
+    """
+    edited = machine.value(script, UV_PYTHON=machine.python, UV_PYTHON_DOWNLOADS="never")
+    assert all(part in edited for part in ("dependencies=[]", 'run=["onnxruntime-gpu"', 'dev=["torch==2.9.1"')), edited
 
 
 @pytest.mark.parametrize("way", ["fix", "line"])

@@ -60,7 +60,7 @@ def test_install_lines_name_the_other_python(machine, other):
     other.install(nvrtc("12.8"), nvjitlink("12.4"), "pip").pretend_torch("13.0")
     text = machine.driver("12.8", 89).cli("doctor", "--quick", "--python", other.python).stdout
     (line,) = [line for line in text.splitlines()[:3] if "pip install" in line]
-    python = line.strip().partition(" -m pip")[0]
+    python = line.strip().removeprefix("Run: ").partition(" -m pip")[0]
     assert paste(machine, f"{python} -c 'import sys; print(sys.prefix)'").stdout == f"{other.prefix}\n"
     assert ": python -m pip" not in text and "&& python" not in text
 

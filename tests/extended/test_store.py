@@ -130,7 +130,7 @@ def test_a_linker_that_is_too_old_keeps_the_reason_that_it_won_by(old_linker):
 def as_nobody(machine, script, **variables):
     """Python starts as this user and then gives up its rights, since the test's folders are closed to others."""
     drop = f"os.setgroups([]); os.setgid({NOBODY}); os.setuid({NOBODY})\n" if os.geteuid() == 0 else ""
-    warm = "import __future__, binascii, ctypes, hashlib, json, tempfile, threading, typing, struct, shutil, subprocess, warnings, collections.abc\n"
+    warm = "import __future__, binascii, ctypes, getpass, hashlib, importlib.util, json, platform, shlex, sysconfig, tempfile, threading, typing, struct, shutil, subprocess, warnings, collections.abc\n"
     return machine.execute(machine.python, "-c", PRELUDE + warm + drop + script, **variables)
 
 

@@ -93,7 +93,7 @@ def test_a_sound_machine_fits_one_screen(machine):
         "torch was installed for it",
         "12.4.127",
         "compile ok, link ok",
-        "Nothing ran on a GPU, because the driver cannot run kernels.",
+        "Nothing ran on a GPU, because the driver cannot run kernels, but no fault was found.",
     ):
         assert part in done.stdout
     assert "cujitfix fix" not in done.stdout

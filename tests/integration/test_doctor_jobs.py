@@ -53,7 +53,7 @@ def test_a_healthy_package_goes_as_far_as_it_can_and_leaves_nothing(machine):
     assert (cupy["outcome"], cupy["reached"]) == ("not-tested", "rehearsal")
     assert [step["command"] for step in report["next"]] == [FOR_FEATURES]
     assert cupy["detail"] == "It imports and compiles, but this machine has no NVIDIA GPU."
-    assert report["verdict"] == "Nothing ran on a GPU, because this machine has no NVIDIA GPU."
+    assert report["verdict"] == "Nothing ran on a GPU, because this machine has no NVIDIA GPU, but no fault was found."
     assert report["next"][0]["words"].startswith("For cupy.matmul, cupy.fft,")
     assert not [*machine.cwd.iterdir(), *machine.home.glob(".[cn][uv]*"), *(machine.folder / "tmp").iterdir()]
 
@@ -67,7 +67,7 @@ def test_a_package_that_works_only_under_cujitfix(machine):
     assert machine.cli("hook", "install").returncode == 0
     report = machine.doctor()
     assert [step["command"] for step in report["next"]] == [FOR_FEATURES]
-    assert package(report, "cupy-cuda12x")["outcome"] == "needs-cujitfix"
+    assert package(report, "cupy-cuda12x")["outcome"] == "needs-cujitfix" and "hook install" not in str(report)
 
 
 def test_the_verdict_and_the_command_come_first_in_80_columns(machine):
@@ -151,7 +151,7 @@ def test_quick_imports_no_package(machine):
     before = os.times()
     done = machine.cli("doctor", "--quick")
     spent = sum(os.times()[2:4]) - sum(before[2:4])  # processor time, since other tests run beside this one
-    assert "Sound." not in done.stdout and "only a look" in done.stdout and spent < 2
+    assert "Sound." not in done.stdout and "tests were skipped" in done.stdout and spent < 2
     assert not (machine.cwd / "imported").exists()
     assert machine.doctor() and (machine.cwd / "imported").exists()
 

@@ -152,6 +152,15 @@ def test_builds_for_other_gpus_and_minor_cpu_builds_are_no_fault(machine):
     assert alarms(report) == [] and "onnxruntime-gpu" in str([each["fix"] for each in report["findings"]])
 
 
+def test_a_cpu_twin_that_the_gpu_build_has_overwritten_is_no_fault(machine):
+    for_gpu = small.library("search.so", links=[small.library("libcuda.so.1", ["cuInit"])])
+    for_cpu = Package("search-cpu", "1", {"search/_C.so": small.library("search.so", ["on_the_cpu"])})
+    for_cpu.install(machine.driver("12.8", 89)), Package("search-gpu", "1", {"search/_C.so": for_gpu}).install(machine)
+    assert alarms(quick(machine)) == []
+    for_cpu.install(machine)
+    assert alarms(quick(machine)) == [("duplicate-packages", "search-gpu")]
+
+
 def test_an_extension_for_cuda_beside_a_cpu_pytorch(machine):
     torch("2.9.1", "cpu").install(machine), extension("torchvision", "0.24.1", "2.9.1").install(machine)
     assert not works(machine, "torchvision")

@@ -10,7 +10,7 @@ JAX = [f"{name}==0.10.2" for name in ("jax", "jaxlib", "jax-cuda13-plugin", "jax
 FOR_JAX = [downloads.NUMPY, "scipy", "ml_dtypes", "opt_einsum", "nvidia-cuda-nvcc==13.0.88"]
 ENVIRONMENTS = {
     "PyTorch for CUDA 12": lambda machine: add_wheels(
-        add_torch(machine, 12), "torchvision==0.20.1", "torchaudio==2.5.1", "pillow", downloads.NUMPY
+        add_torch(machine, 12), "torchvision==0.20.1", "torchaudio==2.5.1", "setuptools", "pillow", downloads.NUMPY
     ),
     "PyTorch for CUDA 13": lambda machine: add_wheels(
         add_torch(machine, 13), "torchvision==0.29.1", "torchaudio==2.11.0", "pillow", downloads.NUMPY
@@ -27,5 +27,6 @@ def test_no_error_and_no_warning(machine, name):
     ENVIRONMENTS[name](machine).variables |= {"CUJITFIX_DRIVER": "13.0", "CUJITFIX_ARCH": "sm_89"}
     machine.variables["PATH"] += ":/usr/bin"
     report = machine.doctor()
-    assert [each["summary"] for each in report["findings"] if each["severity"] != "note"] == []
+    alarms = [each["summary"] for each in report["findings"] if each["severity"] != "note"]
+    assert not alarms, "\n".join(alarms)
     assert len(report["packages"]) >= 1 and "fails" not in [each["outcome"] for each in report["packages"]]

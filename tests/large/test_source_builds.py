@@ -81,7 +81,8 @@ def test_a_newer_glibc_with_cuda_12_from_conda_forge_and_with_13(builder, driver
     (builder.sysroot / "usr").mkdir(exist_ok=True)
     (builder.sysroot / "usr/include").symlink_to(headers_of(suite))
     own = next(builder.home.glob(".local/share/cujitfix/**/include/crt/math_functions.h")).parents[1]
-    unmended = build(builder, "--", "nvcc", f"-I{own}", "-c", "k.cu")
+    line = f'cp -rL "$CUDA_HOME/include" own && cp -f {own}/crt/math_functions.h own/crt && nvcc -Iown -c k.cu'
+    unmended = build(builder, "--", "sh", "-c", line)
     assert "exception specification" in unmended.stderr
     for options in ([], ["--arch", "sm_89"]):
         done = build(builder, *options, "--", "nvcc", "-c", "k.cu")

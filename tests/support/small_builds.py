@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import os
 import sysconfig
 import zipfile
 from pathlib import Path
@@ -72,18 +73,20 @@ def _libraries(version, with_cuda, new_abi=True):
 
 
 class Package:
-    def __init__(self, name, version, files, requires=()):
-        """A file is a text or a path."""
+    def __init__(self, name, version, files, requires=(), is_pure=False):
+        """A file is a text, bytes or a path."""
         self.name, self.version = name, version
         self.files = {
-            path: data.read_bytes() if isinstance(data, Path) else data.encode() for path, data in files.items()
+            path: data.read_bytes() if isinstance(data, Path) else os.fsencode(data) for path, data in files.items()
         }
         self.metadata = f"{name.replace('-', '_')}-{version}.dist-info"
         head = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
         self.files[f"{self.metadata}/METADATA"] = (
             head + "".join(f"Requires-Dist: {each}\n" for each in requires)
         ).encode()
-        self.files[f"{self.metadata}/WHEEL"] = b"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: py3-none-any\n"
+        self.files[f"{self.metadata}/WHEEL"] = (
+            f"Wheel-Version: 1.0\nRoot-Is-Purelib: {str(is_pure).lower()}\nTag: py3-none-any\n".encode()
+        )
         digests = {
             path: base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=")
             for path, data in self.files.items()

@@ -182,7 +182,7 @@ _ROWS = (
         same_release_as=RUNTIME,
     ),
     _file(
-        name="cicc", title="cicc", file="cicc", place="nvvm/bin", same_release_as=NVVM,
+        name="cicc", title="nvcc's cicc", file="cicc", place="nvvm/bin", same_release_as=NVVM,
         wheels={13: "nvidia-nvvm"}, wheel_folder="cuda_nvcc", conda="cuda-nvvm-tools", megabytes=70,
     ),
     _file(

@@ -18,7 +18,7 @@ from cujitfix.errors import CujitError
 from cujitfix.findings import ERROR, listed
 from cujitfix.logs.cleaning import decode
 from cujitfix.logs.explanation import explain_build
-from cujitfix.repair.build_tools import missed_in
+from cujitfix.repair.build_tools import install_borrowed, missed_in
 from cujitfix.store import writing
 from cujitfix.system import distributions
 from cujitfix.system.common import stamp_of
@@ -27,8 +27,23 @@ from cujitfix.toolkit.build_variables import NO_ISOLATION
 
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127
 _MAX_TRIES = 6
-# The build stopped before it compiled anything, for want of what isolation would have installed.
-_WANTS_ISOLATION = re.compile(r"No module named|BackendUnavailable|metadata-generation-failed|Cannot import '")
+_LACKS_A_MODULE = re.compile(r"No module named|BackendUnavailable|Cannot import '")
+_BACKEND_FAILED = re.compile(r"metadata-generation-failed|build backend returned an error|Call to `[\w.:]+` failed")
+_HAS_COMPILED = re.compile(r"running build_ext|running build_py|ninja: build stopped|CMake Error")
+
+
+def _wants_isolation(output: str) -> bool:
+    """Whether it failed for want of what isolation would have installed, such as a newer setuptools."""
+    return bool(_LACKS_A_MODULE.search(output) or (_BACKEND_FAILED.search(output) and not _HAS_COMPILED.search(output)))
+
+
+def _safe_for(command: Sequence[str], variables: dict[str, str]) -> dict[str, str]:
+    unsafe = []
+    if os.path.basename(command[0]) in ("make", "gmake") and "LDFLAGS" not in os.environ:
+        unsafe.append("LDFLAGS")  # it would take the place of a Makefile's `LDFLAGS ?=`
+    if re.search(r"make\b.*clean\b +[\w-]", " ".join(command)):
+        unsafe.append("MAKEFLAGS")  # in parallel, `make clean all` cleans while it builds
+    return {name: value for name, value in variables.items() if name not in unsafe}
 
 
 def _fetch(prepared: Preparation, yes: bool) -> bool:
@@ -73,9 +88,9 @@ def _installed() -> dict[str, tuple[int, ...]]:
     return {name: stamp_of(os.path.join(found.metadata, "RECORD")) for name, found in distributions.installed().items()}
 
 
-def _check_result(before: dict[str, tuple[int, ...]]) -> None:
+def _check_result(changed: set[str]) -> None:
     """A package can build, and yet not load."""
-    if changed := {name for name, stamp in _installed().items() if before.get(name) != stamp}:
+    if changed:
         report = examine(prove=False)
         if faults := [each for each in report.findings if each.severity == ERROR and each.consumer in changed]:
             say("\nIt was built, but will not work yet:", BOLD, sys.stderr)
@@ -102,10 +117,13 @@ def _build(arguments: argparse.Namespace, prepared: Preparation, scratch: str) -
             _introduce(prepared, variables)
         may_isolate = not is_isolated and NO_ISOLATION.keys() <= variables.keys()
         variables = _isolated(variables, prepared, scratch) if is_isolated else variables
-        status, output = run_watched(arguments.command, os.environ | variables)
+        status, output = run_watched(arguments.command, os.environ | _safe_for(arguments.command, variables))
         if status == 0:
-            _check_result(before)
-        if status == 0 or output is None:
+            changed = {name for name, stamp in _installed().items() if before.get(name) != stamp}
+            status = 0 if "--no-deps" in arguments.command else install_borrowed(changed)
+            _check_result(changed)
+            return status
+        if output is None:
             return status
         text = "".join(decode(io.BytesIO(output)))
         if more := [name for name in dict.fromkeys(missed_in(text)) if name not in missed]:
@@ -118,7 +136,7 @@ def _build(arguments: argparse.Namespace, prepared: Preparation, scratch: str) -
                 prepared = again
                 say("Trying again.", BOLD, sys.stderr)
                 continue
-        elif may_isolate and _WANTS_ISOLATION.search(text) and "--no-build-isolation" not in arguments.command:
+        elif may_isolate and _wants_isolation(text) and "--no-build-isolation" not in arguments.command:
             say("\nThe build needs packages that are not installed. Trying again, with isolation.", BOLD, sys.stderr)
             is_isolated = True
             continue

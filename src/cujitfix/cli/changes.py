@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from cujitfix.cli.doctor import examine_with_progress
 from cujitfix.cli.fetching import agreed, free_megabytes
-from cujitfix.cli.output import BOLD, say, say_prose
+from cujitfix.cli.output import BOLD, say, say_findings, say_prose
 from cujitfix.doctor.comparing import made_worse
 from cujitfix.doctor.report import Report
 from cujitfix.errors import CujitError
@@ -125,7 +125,10 @@ def _allowed(report: Report, site: str | None, tried: set[tuple[str, str]]) -> l
 
 @contextlib.contextmanager
 def _changing(journal: Journal) -> Iterator[None]:
-    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    endings = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    previous = {number: signal.getsignal(number) for number in endings if signal.getsignal(number) != signal.SIG_IGN}
+    for number in previous:
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
         with journal.locked():
             yield
@@ -134,7 +137,8 @@ def _changing(journal: Journal) -> Iterator[None]:
         fix = "Free some space, or close the programs that use them. `cujitfix fix` restores what is missing."
         raise failure("change-failed", summary, fix) from None
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
 
 
 def change_packages(arguments: argparse.Namespace) -> Report | None:
@@ -153,7 +157,13 @@ def change_packages(arguments: argparse.Namespace) -> Report | None:
     with _changing(journal):
         for _ in range(_MAX_ROUNDS):
             say("Asking the package index...")
-            plan = [_plan(cause, change, journal, arguments.wheels) for cause, change in changes]
+            try:
+                plan = [_plan(cause, change, journal, arguments.wheels) for cause, change in changes]
+            except CujitError as error:
+                if not tried:
+                    raise
+                say_findings(error.findings, sys.stderr)  # what was cured so far can stay
+                break
             _show(plan, journal.site)
             if arguments.dry_run:
                 return report
@@ -181,8 +191,10 @@ def change_packages(arguments: argparse.Namespace) -> Report | None:
 def recover() -> None:
     for journal in Journal.existing():
         if journal.is_unfinished:
+            changed = journal.changed_since(unfinished=True)
+            outcome = f"{listed(changed)} changed after it, so it stays." if changed else "Putting the old ones back."
             with _changing(journal):
-                say("An earlier change of packages did not finish. Putting the old ones back.", BOLD)
+                say_prose(f"An earlier change of packages did not finish. {outcome}", BOLD)
 
 
 def undo(yes: bool) -> int:
@@ -195,7 +207,7 @@ def undo(yes: bool) -> int:
         if changed := journal.changed_since():
             summary = f"Since that change, something else has changed {listed(changed)}. Undoing it would lose that."
             raise failure("change-refused", summary, "Install the versions that you want in your usual way.")
-        say("Plan: take back this change.", BOLD)
+        say("Plan: put the old packages back. The last change was to:", BOLD)
         for line in journal.what_was_done():
             say(f"  {line}")
         if not yes and not agreed("Take it back?", _UNCHANGED):

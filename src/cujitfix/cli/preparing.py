@@ -4,6 +4,7 @@ import os
 import sys
 import sysconfig
 from collections.abc import Sequence
+from importlib.machinery import PathFinder
 
 from cujitfix.activation.planning import survey
 from cujitfix.catalog.downloads import Download
@@ -130,4 +131,8 @@ class Preparation:
         except OSError as error:
             summary = f"The toolkit's folder cannot be built: {error}."
             raise refusal(Finding("store-unusable", summary, "Set CUJITFIX_HOME to a folder of yours.")) from None
-        return variables | ({"UV_PYTHON": sys.executable} if is_elsewhere else {})
+        if is_elsewhere:
+            variables["UV_PYTHON"] = sys.executable
+        if is_elsewhere and not PathFinder.find_spec("pip"):  # another environment's would install into that one
+            variables["PIP_PYTHON"] = sys.executable
+        return variables

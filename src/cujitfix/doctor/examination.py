@@ -18,14 +18,15 @@ from cujitfix.doctor.report import Look, Report
 from cujitfix.doctor.trials import Trial, Trials, trials_of
 from cujitfix.findings import ERROR, NOTE, WARNING, Finding, distinct
 from cujitfix.logs.explanation import explain_text
-from cujitfix.remedies import UnsetVariable
+from cujitfix.remedies import CURES, Activate, ByHand, UnsetVariable
 from cujitfix.repair.wants import Wishes
+from cujitfix.repair.wording import worded
 from cujitfix.resolver.hidden_gpu import HIDDEN
 from cujitfix.settings import read_settings
 
 _TICK_SECONDS = 0.02
 _NO_WISHES = Wishes()
-_ONLY_LOOKED = "this was only a look"
+_ONLY_LOOKED = "the packages' tests were skipped"
 
 
 def _crash(probe: Child, step: str) -> list[Finding]:
@@ -79,11 +80,18 @@ def _own_results(probe: Child) -> tuple[dict[str, str], list[Finding]]:
     return checks, findings
 
 
+def _as_cured_here(finding: Finding) -> Finding:
+    is_done = finding.remedies == (Activate(CURES),)
+    return worded(finding.with_remedies(ByHand("None is needed: cujitfix is on here."))) if is_done else finding
+
+
 def conclude(report: Report, findings: list[Finding], active: bool = False) -> Report:
     """The report with these findings, and their verdict. `active` is whether cujitfix is on without the hook."""
     findings = sorted(distinct(findings), key=lambda finding: (ERROR, WARNING, NOTE).index(finding.severity))
     is_on = (active or "cujitfix_hook" in sys.modules) and not read_settings().disable
     is_installed = PathFinder.find_spec("cujitfix_hook") is not None
+    if is_on:
+        findings = [_as_cured_here(finding) for finding in findings]
     report = replace(report, findings=tuple(findings))
     steps = tuple(verdict.next_steps(report, is_on, is_installed))
     return replace(

@@ -59,7 +59,7 @@ def sentence(report: Report, is_on: bool) -> str:
     if needy := _named(report, NEEDS_CUJITFIX):
         return f"{_with_verb(needy, 'need')} cujitfix{', which is on here' * is_on}."
     if report.not_run:
-        return f"Nothing ran on a GPU, because {report.not_run}."
+        return f"Nothing ran on a GPU, because {report.not_run}, but no fault was found."
     if untested := [package.name for package in report.packages if package.outcome != WORKS]:
         return f"No fault was found, but {_listed(untested)} did not run on the GPU."
     if working := _named(report, WORKS):

@@ -136,7 +136,10 @@ class _Examiner:
         own = tuple(os.path.basename(file.name) for file in self.files[found.name])
         # The base loads its own libraries, also for an extension that could find them by itself.
         stop_at = tuple(name for name in self._of_base if name not in own)
-        linked = {file: links_of(file.path, self._read, stop_at) for file in self.files[found.name]}
+        # What another has written over its files says nothing of it.
+        others = {file.path for name in self.overwritten.get(found.name, ()) for file in self.files[name]}
+        files = [file for file in self.files[found.name] if file.path not in others]
+        linked = {file: links_of(file.path, self._read, stop_at) for file in files}
         return {
             file: links for file, links in linked.items() if self._is_linked_to_base(links) or uses_cuda(file, links)
         }

@@ -40,7 +40,7 @@ def _addition_for(finding: Finding) -> str | None:
 
 def _remedies(finding: Finding) -> Sequence[Remedy]:
     if download := _half_of_pair(finding):
-        return *finding.all_remedies, as_change([download], purpose="If none is installed")
+        return *finding.all_remedies, Fetch(is_second_try=True), as_change([download], purpose="Or install it")
     if added := _addition_for(finding):
         steer = ByHand("A package that cujitfix does not know then needs CUDA_HOME set to what `cujitfix home` prints.")
         return *finding.all_remedies, Fetch(add=(added,), is_second_try=True), *([steer] if added == NVCC else [])

@@ -3,14 +3,18 @@
 import os
 import re
 import shutil
+import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.machinery import PathFinder
 from typing import NamedTuple
 
 from cujitfix.catalog.parts import PARTS, PROFILER, WITH_NVCC, library_of_header
+from cujitfix.repair import installers
+from cujitfix.repair.fetch import run_installer
 from cujitfix.repair.wants import Want
 from cujitfix.store import Holdings
+from cujitfix.system import distributions
 
 
 class Tool(NamedTuple):
@@ -40,6 +44,21 @@ def folder_of(tool: Tool, holdings: Holdings) -> str | None:
 
 def want_of_tool(tool: Tool) -> Want:
     return Want("", "", tool.name, "Builds use it, and it is not installed.", tool.megabytes)
+
+
+def install_borrowed(built: Iterable[str]) -> int:
+    """pip takes a module that the build only borrowed for installed, and so leaves it out. Gives pip's status."""
+    installed = distributions.installed()
+    borrowed = {tool.name for tool in WITHOUT_ISOLATION} - installed.keys()
+    wanted = {
+        f"{each.name}{each.specifier}{f'; {each.marker}' if each.marker else ''}"
+        for name in built
+        for each in installed[name].requirements()
+        if each.name in borrowed and not each.is_for_an_extra and installed[name].installer() == "pip"
+    }
+    if not wanted or not (pip := installers.PIP.program()):
+        return 0
+    return run_installer([*pip, "install", *sorted(wanted)], os.environ | {"PIP_PYTHON": sys.executable})[0]
 
 
 def missed_in(output: str) -> Iterator[str]:

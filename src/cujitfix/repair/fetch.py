@@ -29,6 +29,8 @@ _POLICIES = {
     "exclude-newer": r"exclude.newer|filtered by `?exclude",
     "no-index": r"index lookups were disabled|ignoring indexes",
 }
+# pip says these of a scratch folder, and they read as if the environment had changed.
+_MISLEADING = ("Installing collected packages", "Successfully installed")
 _RATTLER = "py-rattler==0.30.*"
 _WITH_RATTLER = """
 import asyncio, os, sys
@@ -71,7 +73,8 @@ def run_installer(command: list[str], environment: dict[str, str], folder: str |
     with process:
         for line in process.stdout or ():
             said.append(line.lower())
-            print(safe_to_paste(line), end="", file=sys.stderr, flush=True)
+            if not line.startswith(_MISLEADING):
+                print(safe_to_paste(line), end="", file=sys.stderr, flush=True)
     return process.returncode, " ".join("".join(said).split())
 
 

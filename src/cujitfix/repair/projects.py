@@ -1,6 +1,7 @@
 """Tools that keep a lock file, and would undo a change that was made behind their backs."""
 
 import os
+import re
 import sys
 from collections.abc import Sequence
 
@@ -12,6 +13,8 @@ from cujitfix.system.common import read_text
 from cujitfix.system.distributions import Requirement
 
 UV, POETRY, PDM, PIXI, CONDA = "uv", "Poetry", "PDM", "pixi", "conda"
+# A comment, a table's header, a key, or a string.
+_TOML_WORDS = re.compile(r"""(?m)#.*|^[ \t]*\[+([^\]\n]+)\]|^[ \t]*([\w.-]+|"[\w.-]+")[ \t]*=|("[^"\n]*"|'[^'\n]*')""")
 
 
 def uv_project() -> str | None:
@@ -47,14 +50,36 @@ def new_requirements(change: ChangePackages) -> list[str]:
     return [*change.install, *(each for each in change.reinstall if each not in present or change.index_url)]
 
 
+def _lists_in(manifest: str) -> dict[str, list[tuple[str, ...]]]:
+    """For each requirement, the options by which uv names the lists that have it. Python 3.10 has no TOML reader."""
+    found: dict[str, list[tuple[str, ...]]] = {}
+    table = key = ""
+    for header, name, text in _TOML_WORDS.findall(manifest):
+        table, key = (header.strip(), "") if header else (table, name.strip("\"'") or key)
+        options = {
+            ("project", "dependencies"): (),
+            ("project.optional-dependencies", key): ("--optional", key),
+            ("dependency-groups", key): ("--group", key),
+            ("tool.uv", "dev-dependencies"): ("--dev",),
+        }.get((table, key))
+        if text and options is not None:
+            found.setdefault(Requirement.parse(text[1:-1]).name, []).append(options)
+    return found
+
+
 def uv_edits(change: ChangePackages, project: str, leaving: Sequence[str]) -> list[Command]:
-    """`uv remove` refuses what the project does not list."""
-    wanted, text = new_requirements(change), read_text(project, "pyproject.toml")
-    listed = {Requirement.parse(word).name for word in text.replace("'", '"').split('"')[1::2]}
-    removed = [name for name in leaving if name in listed]
+    """A requirement stays in its list, and a new one goes where the package that it replaces was."""
+    lists = _lists_in(read_text(project, "pyproject.toml"))
+    usual = next(filter(None, map(lists.get, (change.owner, *leaving))), [()])
+    edits: dict[tuple[str, ...], list[str]] = {}
+    for name in leaving:
+        for options in lists.get(name, ()):
+            edits.setdefault(("remove", "--frozen", *options), []).append(name)
+    for text in new_requirements(change):
+        for options in lists.get(Requirement.parse(text).name, usual):
+            edits.setdefault(("add", "--frozen", *options), []).append(text)
     index = ["--index", f"{index_name(change)}={change.index_url}"] if change.index_url else []
-    commands = [["uv", "remove", "--frozen", *removed]] if removed else []
-    return commands + ([["uv", "add", "--frozen", *wanted, *index]] if wanted else [])
+    return [["uv", *words, *names, *(index if words[0] == "add" else ())] for words, names in edits.items()]
 
 
 def lasting_commands(change: ChangePackages) -> list[Command]:

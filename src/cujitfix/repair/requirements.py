@@ -59,11 +59,17 @@ def _within_pins(text: str, installed: dict[str, Distribution]) -> str:
     return text
 
 
-def _unneeded(change: ChangePackages, installed: dict[str, Distribution]) -> tuple[str, ...]:
+def _keeping_what_is_needed(change: ChangePackages, installed: dict[str, Distribution]) -> ChangePackages:
+    if not (change.remove or change.leftovers):
+        return change
     leaving = (*change.remove, *change.leftovers, change.owner)
     staying = [name for name in installed if name not in leaving and not _is_nvidias(name)]
     asked = {each.name for name in staying for each in installed[name].requirements() if not each.is_for_an_extra}
-    return tuple(name for name in change.leftovers if name not in asked | nvidia_wheels_of(installed, staying))
+    wheels = nvidia_wheels_of(installed, staying)
+    return change._replace(
+        remove=tuple(name for name in change.remove if name not in wheels),
+        leftovers=tuple(name for name in change.leftovers if name not in asked | wheels),
+    )
 
 
 def within_requirements(change: ChangePackages) -> ChangePackages | ByHand:
@@ -71,8 +77,7 @@ def within_requirements(change: ChangePackages) -> ChangePackages | ByHand:
     if installers.installer_for(change) is installers.CONDA:
         return change  # its solver keeps every pin, or refuses
     installed = distributions.installed()
-    if change.leftovers:
-        change = change._replace(leftovers=_unneeded(change, installed))
+    change = _keeping_what_is_needed(change, installed)
     try:
         # To put back the very version that is installed breaks nothing that is not broken now.
         present = {f"{each.name}=={each.version}" for each in installed.values()}
@@ -84,5 +89,5 @@ def within_requirements(change: ChangePackages) -> ChangePackages | ByHand:
         return ByHand("")
     except _Pinned as owner:
         return ByHand(f"Do not install it by hand: {owner} pins another version.")
-    options = tuple(each._replace(leftovers=_unneeded(each, installed)) for each in change.options)
+    options = tuple(_keeping_what_is_needed(each, installed) for each in change.options)
     return change._replace(install=install, reinstall=reinstall, options=options)

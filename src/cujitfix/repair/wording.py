@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from cujitfix import remedies
+from cujitfix import remedies, store
 from cujitfix.findings import Finding
 from cujitfix.remedies import Remedy
 from cujitfix.repair import installers, projects, system_packages
@@ -49,6 +49,8 @@ def _fetch(fetch: remedies.Fetch) -> Step:
     words += ["--add", ",".join(fetch.add)] if fetch.add else []
     words += ["--cuda", fetch.cuda] if fetch.cuda else []
     words += ["--headers"] if fetch.headers else []
+    # Whoever has made a shared store wants its other users to get this too.
+    words += ["--shared"] if os.access(store.store_root(shared=True) or "", os.W_OK) else []
     command = " ".join(words)
     if fetch.is_second_try:
         return Step(f"If it still fails, run `{command}`.", command, is_in_words=True)

@@ -52,6 +52,13 @@ def _joined(first: Iterable[str], given: str | None, separator: str = os.pathsep
     return separator.join(dict.fromkeys([*first, *others]))
 
 
+def _search_path(toolkit: str, first: Iterable[str], given: str) -> str:
+    """The toolkit goes no further ahead than its nvcc needs: conda's has a python and a pip beside it."""
+    folders = _joined(first, given).split(os.pathsep)
+    place = next((n for n, each in enumerate(folders) if os.path.exists(os.path.join(each, NVCC))), len(folders))
+    return os.pathsep.join(dict.fromkeys([*folders[:place], os.path.join(toolkit, "bin"), *folders[place:]]))
+
+
 def _with_flags(flags: str, given: str | None) -> str:
     return given if given and flags in given else f"{flags} {given or ''}".strip()
 
@@ -78,7 +85,7 @@ def _for_compiler(compiler: HostCompiler | None, given: Mapping[str, str]) -> di
     if compiler is None or (compiler.program == shutil.which("g++") and not compiler.passed_over):
         return {}
     chosen = {"CXX": compiler.program, "CUDAHOSTCXX": compiler.program}
-    if compiler.passed_over or "CC" not in given:
+    if compiler.for_c != compiler.program and (compiler.passed_over or "CC" not in given):
         chosen["CC"] = compiler.for_c
     flags = f"-ccbin {compiler.program}"
     if "linux-gnu/python" in read_text(
@@ -100,11 +107,10 @@ def variables_for(toolchain: Toolchain, given: Mapping[str, str]) -> dict[str, s
     toolkit, gpus = toolchain.toolkit, toolchain.only_for
     if gpus and host.NAME == "linux":
         toolkit = _narrowed(toolkit, gpus)
-    programs = [os.path.join(toolkit, "bin"), *toolchain.program_folders]
     variables = {
         **dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT"), toolkit),
         "CUDACXX": os.path.join(toolkit, "bin", NVCC),
-        "PATH": _joined(programs, given.get("PATH", os.defpath)),
+        "PATH": _search_path(toolkit, toolchain.program_folders, given.get("PATH", os.defpath)),
         **_for_linking(toolchain, given),
         **_for_compiler(toolchain.compiler, given),
     }

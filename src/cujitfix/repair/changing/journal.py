@@ -64,6 +64,8 @@ class Journal:
                 "change-failed", "Another `cujitfix fix` is changing this environment.", "Wait for it."
             ) from None
         with lock:
+            if self.is_unfinished and self.changed_since(unfinished=True):
+                self.commit()  # the user has gone on from there, and putting files back would undo their work
             try:
                 yield
             finally:
@@ -109,12 +111,19 @@ class Journal:
     def _path(self, name: str) -> str:
         return os.path.normpath(os.path.join(self.site, name))
 
-    def replace(self, new: Mapping[str, str], removed: Iterable[str], what: list[str]) -> None:
+    def replace(
+        self, new: Mapping[str, str], removed: Iterable[str], what: list[str], watched: Iterable[str] = ()
+    ) -> None:
         """One step. `new` gives the file that is to be moved to each path, and `what` describes it."""
         step = os.path.join(self._current, str(len(names_in(self._current))))
         kept = [path for path in dict.fromkeys((*removed, *new)) if os.path.isfile(path) or os.path.islink(path)]
         added = sorted(new.keys() - set(kept))
-        record = {"format": FORMAT, "what": what, "kept": self._relative(kept), "added": self._relative(added)}
+        record: dict[str, Any] = {"format": FORMAT, "what": what}
+        record |= {"kept": self._relative(kept), "added": self._relative(added)}
+        # These show whether anything else has since touched what the step did.
+        witnesses = [*(path for path in (*kept, *added) if path.endswith(("RECORD", "pyproject.toml"))), *watched]
+        digests = ([_digest(path), _digest(new.get(path, ""))] for path in witnesses)
+        record["digests"] = dict(zip(self._relative(witnesses), digests, strict=True))
         os.makedirs(step)
         write_atomically(os.path.join(step, "record.json"), json.dumps(record).encode(), durable=True)
         for index, path in enumerate(kept):
@@ -157,34 +166,26 @@ class Journal:
             os.unlink(os.path.join(step, "record.json"))
         shutil.rmtree(self._current, ignore_errors=True)
 
-    def _witnesses(self, change: str) -> dict[str, str]:
-        """The files that show whether anything else has since touched what a change did."""
-        names = {name for _, record in self._steps(change) for name in (*record["kept"], *record["added"])}
-        return {
-            name: _digest(self._path(name)) for name in names if name.endswith(("RECORD", "pyproject.toml", "uv.lock"))
-        }
-
     def commit(self) -> None:
-        state = {"format": FORMAT, "digests": self._witnesses(self._current), "installed": names_in(self.site)}
-        write_atomically(os.path.join(self._current, "state.json"), json.dumps(state).encode(), durable=True)
         self._discard(self._last)
         os.replace(self._current, self._last)
 
     def what_was_done(self) -> list[str]:
         return [line for _, record in reversed(list(self._steps(self._last))) for line in record["what"]]
 
-    def changed_since(self) -> list[str]:
-        """What undoing the last change would overwrite, or leave twice."""
-        with open(os.path.join(self._last, "state.json"), "rb") as file:
-            state = json.load(file)
-        edited = [name for name, digest in self._witnesses(self._last).items() if digest != state["digests"].get(name)]
-        projects = {name.partition("-")[0] for name in state["digests"]}
-        others = set(names_in(self.site)) - set(state["installed"])
+    def changed_since(self, unfinished: bool = False) -> list[str]:
+        """What taking back the last change, or the unfinished one, would overwrite or leave twice."""
+        known: dict[str, set[str]] = {}
+        tops = set()
+        for _, record in self._steps(self._current if unfinished else self._last):
+            tops |= {name.partition(os.sep)[0] for name in (*record["kept"], *record["added"])}
+            for name, digests in record["digests"].items():
+                known.setdefault(name, {""}).update(digests)
+        edited = [name for name, digests in known.items() if _digest(self._path(name)) not in digests]
+        projects = {name.partition("-")[0] for name in tops if name.endswith(".dist-info")}
+        others = set(names_in(self.site)) - tops
         again = [name for name in others if name.endswith(".dist-info") and name.partition("-")[0] in projects]
-        return sorted(
-            {os.path.dirname(name) if name.endswith("RECORD") else os.path.basename(name) for name in edited}
-            | set(again)
-        )
+        return sorted({*(os.path.basename(name.removesuffix(f"{os.sep}RECORD")) for name in edited), *again})
 
     def undo(self) -> None:
         os.replace(self._last, self._current)

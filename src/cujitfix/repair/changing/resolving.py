@@ -173,6 +173,9 @@ class Resolver:
     def unpack(self, resolved: Resolved) -> str:
         """Gives the folder that stands for site-packages. Scripts lie beside it, as in the environment."""
         prefix = os.path.join(self._scratch, "prefix")
+        if sys.platform == "linux":  # Fedora's and SUSE's Pythons would put binary wheels apart from the rest
+            os.makedirs(os.path.join(prefix, "lib"))
+            os.symlink("lib", os.path.join(prefix, "lib64"))
         pins = [f"{wheel.name}=={wheel.version}" for wheel in resolved.wheels]
         options = (
             []
@@ -182,7 +185,8 @@ class Resolver:
         command = [*self._command(), "--prefix", prefix, "--no-deps", *options, *self._source(resolved.change), *pins]
         status, said = run_installer(command, self._environment)
         sites = [folder for folder, names, _ in os.walk(prefix) if any(name.endswith(".dist-info") for name in names)]
-        if status or not sites:
+        staged = {found.name for site in sites[:1] for found in distributions.scan({site: os.listdir(site)})}
+        if status or not staged.issuperset(wheel.name for wheel in resolved.wheels):
             shutil.rmtree(prefix, ignore_errors=True)
             raise self._failure(resolved.change, status, said)
         return sites[0]

@@ -4,6 +4,7 @@ import csv
 import os
 import re
 import shutil
+import sys
 from collections.abc import Iterator
 
 from cujitfix.repair import projects
@@ -61,7 +62,8 @@ def edited_project(resolved: Resolved, project: str, uv: str, scratch: str) -> s
     # `uv add` would write these into the file too, with any secret in them.
     variables = {name: value for name, value in os.environ.items() if not re.match(r"UV_\w*INDEX", name)}
     for command in projects.uv_edits(resolved.change, project, resolved.leaving):
-        if run_installer([uv, "--quiet", *command[1:], "--project", scratch], variables, scratch)[0]:
+        here = ["--project", scratch, "--python", sys.executable]  # or it might download a Python
+        if run_installer([uv, "--quiet", *command[1:], *here], variables, scratch)[0]:
             raise failure("change-failed", "uv could not edit pyproject.toml.", "See its messages above.")
     with open(path, encoding="utf-8", newline="") as file:
         text = file.read()
@@ -79,3 +81,4 @@ def swap_project(journal: Journal, project: str, edited: str, uv: str) -> None:
     )
     if run_installer([uv, "lock", "--project", project], dict(os.environ), project)[0]:
         raise failure("change-failed", "uv cannot lock the project with that change.", "See its messages above.")
+    journal.replace({}, [], [], watched=[lock])

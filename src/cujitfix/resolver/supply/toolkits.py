@@ -178,7 +178,9 @@ class Fit:
         ):
             where = f"is in {runtime.folder}" if runtime else "is not there"
             return _Trouble(
-                "header-not-found", f"takes {root} for a toolkit, but cuda_runtime_api.h {where}", blames_variable=False
+                "header-not-found",
+                f"would use {root} as its toolkit, but cuda_runtime_api.h {where}",
+                blames_variable=False,
             )
         return None
 
