@@ -161,6 +161,15 @@ def test_a_cpu_twin_that_the_gpu_build_has_overwritten_is_no_fault(machine):
     assert alarms(quick(machine)) == [("duplicate-packages", "search-gpu")]
 
 
+def test_a_dependency_that_nothing_may_ever_load_is_only_a_note(machine):
+    torch("2.9.1", "cu128").install(machine.driver("12.8", 89))
+    fails = {"video/__init__.py": "raise RuntimeError('the CUDA decoder is not available')"}
+    extension("video", "1", "2.9.1", more=fails).install(machine)
+    assert alarms(machine.doctor()) == [("job-failed", "video")]
+    Package("server", "1", {}, requires=["video"]).install(machine)
+    assert alarms(machine.doctor()) == []
+
+
 def test_an_extension_for_cuda_beside_a_cpu_pytorch(machine):
     torch("2.9.1", "cpu").install(machine), extension("torchvision", "0.24.1", "2.9.1").install(machine)
     assert not works(machine, "torchvision")

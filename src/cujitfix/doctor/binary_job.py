@@ -17,12 +17,15 @@ def _is_loaded(path: str) -> bool:
             return os.fsencode(os.path.realpath(path)) + b"\n" in maps.read()
 
 
-def _import(name: str) -> None:
+def _import(name: str, own: Sequence[str]) -> None:
     try:
         importlib.import_module(name)
     except ImportError as error:
         # A plain library may be named as a module is. Python has loaded it by the time that it says so.
-        if "module export function" not in str(error):
+        is_plain_library = "module export function" in str(error)
+        # An inner module may count on its package to load a library of its own first.
+        is_too_soon = "." in name and str(error).partition(": cannot open")[0] in map(os.path.basename, own)
+        if not (is_plain_library or is_too_soon):
             raise
 
 
@@ -50,7 +53,7 @@ def load(modules: Sequence[str], binaries: Sequence[str]) -> bool:
     failures: list[BaseException] = []
     _record_failures(binaries, failures)
     for name in modules:
-        _import(name)
+        _import(name, binaries)
     if any(map(_is_loaded, binaries)):
         return True
     if failures:

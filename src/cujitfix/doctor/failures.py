@@ -26,7 +26,9 @@ _NO_DEVICE = re.compile(
     r"|libcuda\.so[.\d]*: cannot open|\bnvcuda\b"
 )
 # What else is said when the driver library is absent, or only stands in for one.
-_NO_WHOLE_DRIVER = re.compile(r"undefined symbol: cu[A-Z]|CudaSupportError|CUDA failure \d+:|\bcuInit\b|\blibcuda\.so")
+_NO_WHOLE_DRIVER = re.compile(
+    r"undefined symbol: cu[A-Z]|CudaSupportError|CUDA failure \d+:|\bcuInit\b|\blib(cuda|nvcuvid|nvidia-\w+)\.so"
+)
 
 
 class Result(NamedTuple):

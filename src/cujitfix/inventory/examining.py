@@ -197,14 +197,15 @@ def with_examined_packages(inventory: Inventory) -> Inventory:
     with_row = [consumer for consumer in inventory.consumers if consumer.row.name]
     others = {consumer.name: consumer for consumer in inventory.consumers if not consumer.row.name}
     of_cpu = {each.distribution.name for each in inventory.without_cuda}
-    examined = []
+    examined, dependencies = [], _dependencies(list(installed.values()))
     for found in installed.values():
         if found.name in (*wheels, *of_cpu) or found.name.startswith("nvidia-"):
             continue
         binaries = examiner.gpu_binaries(found)
         if not binaries and not (found.name in examiner.overwritten and _says_gpu(found)):
             continue
-        examined.append(package := examiner.examine(found, binaries))
+        package = examiner.examine(found, binaries)._replace(is_dependency=found.name in dependencies)
+        examined.append(package)
         if not any(
             found.name in (each.name, each.distribution.name) or each.row.goes_by(found.name) for each in with_row
         ):
@@ -213,8 +214,4 @@ def with_examined_packages(inventory: Inventory) -> Inventory:
             # No library would help a build that must be replaced.
             needs = [] if package.misfit else _needs_of(binaries, carried, search)
             others[found.name] = others.get(found.name, Consumer(found.name, found))._replace(needs=tuple(needs))
-    return inventory._replace(
-        consumers=(*with_row, *others.values()),
-        examined=tuple(examined),
-        dependencies=_dependencies(list(installed.values())),
-    )
+    return inventory._replace(consumers=(*with_row, *others.values()), examined=tuple(examined))

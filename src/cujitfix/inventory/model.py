@@ -86,6 +86,7 @@ class Examined(Record):
     glibcxx: Version | None = None  # the same, of libstdc++
     overwritten_by: tuple[str, ...] = ()
     has_lost_files: bool = False
+    is_dependency: bool = False  # it only came with another package, which may never load it
 
 
 class CxxLibrary(Record):
@@ -109,7 +110,6 @@ class Inventory(Record):
     needs: tuple[tuple[Consumer, Need], ...] = ()  # those whose parts were looked for
     clashing: tuple[str, ...] = ()  # the folders of headers with which nvcc compiles nothing on this system
     examined: tuple[Examined, ...] = ()  # only a thorough look has these
-    dependencies: frozenset[str] = frozenset()  # the distributions that only came with others
     glibc: Version | None = None
     libstdcxx: CxxLibrary | None = None  # the one that this Python gets
 

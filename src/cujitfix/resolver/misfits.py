@@ -119,8 +119,7 @@ def _of_the_system(inventory: Inventory, package: Examined, name: str) -> Findin
         return None
     finding = Finding(code, f"{title} needs {what}.", facts={"consumer": name}, remedies=(remedy,))
     # The package that brought it along may never load it. If it does, its own job fails.
-    is_minor = package.distribution.name in inventory.dependencies
-    return finding._replace(severity=NOTE).with_facts(feature=name) if is_minor else finding
+    return finding._replace(severity=NOTE).with_facts(feature=name) if package.is_dependency else finding
 
 
 def faults_of_builds(inventory: Inventory) -> Iterator[Finding]:
