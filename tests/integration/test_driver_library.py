@@ -67,13 +67,19 @@ def test_a_compat_copy_that_works_is_kept_and_one_that_does_not_is_passed_over_a
 
 
 def test_the_unversioned_name_gives_the_driver(host):
-    script = "import warp; " + ASK_UNVERSIONED
+    # Warp and numba go on to libcuda.so.1. Taichi does not.
+    host.pretend("numba", "0.68.0", files={"numba/__init__.py": "", "numba/cuda/__init__.py": ""})
+    host.pretend("taichi", "1.7.4", files={"taichi.py": ""})
+    told = [each for each in findings_of(host.doctor(), "library-not-found") if "libcuda.so" in each["summary"]]
+    assert [each["facts"]["consumer"] for each in told] == ["taichi"]
+    script = "import taichi; " + ASK_UNVERSIONED
     assert "libcuda.so: cannot open" in host.run(script).stderr
     assert [under(host, way, script) for way in WAYS] == [12080] * 3
     assert "libcuda.so: cannot open" in host.run("import cujitfix; " + ASK_UNVERSIONED).stderr  # only for who needs it
     host.on_loader_path(driver(host.folder / "stubs", 0, status=34, link="libcuda.so"))
+    script = "import warp; " + ASK_UNVERSIONED
     assert (host.value(script), under(host, "import", script)) == (34, 12080)
-    assert findings_of(host.doctor(), "driver-stub")[0]["facts"]["consumer"] == "warp-lang"
+    assert "warp-lang" in [each["facts"]["consumer"] for each in findings_of(host.doctor(), "driver-stub")]
     executable_stack = "import warp; show([line.split()[1] for line in open('/proc/self/maps') if '[stack]' in line])"
     assert under(host, "import", executable_stack) == ["rw-p"]
 

@@ -117,6 +117,8 @@ WITHIN_DRIVER = "within-driver"  # the driver gets its PTX
 PLAIN_BIN = "plain-bin"  # on Windows it does not look in bin/x64, where CUDA 13's installer puts DLLs
 PLAIN_INCLUDE = "plain-include"  # it takes the headers from include/ alone, and conda keeps them in targets/
 OLDEST = "oldest"  # the consumer may not understand a release much newer than itself
+# How it opens the driver.
+THEN_BY_SONAME = "then-by-soname"  # it tries libcuda.so.1 next, so only a wrong libcuda.so harms it
 
 
 class Setting(Record):

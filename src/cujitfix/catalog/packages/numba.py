@@ -17,6 +17,7 @@ from cujitfix.catalog.rows import (
     PLAIN_BIN,
     REACHES_GPU,
     SAME_AS_NVRTC,
+    THEN_BY_SONAME,
     TOOLKIT,
     WITHIN_DRIVER,
     Consumer,
@@ -62,7 +63,7 @@ _OF_NUMBA_CUDA = (
     ),
 )
 _OF_BUILT_IN = (
-    Need(before="numba.cuda", means=DRIVER_ALIAS),
+    Need(before="numba.cuda", means=DRIVER_ALIAS, rules=(THEN_BY_SONAME,)),
     Need(
         parts=(NVVM, LIBDEVICE, CUDART),
         decisive=(NVVM, LIBDEVICE),

@@ -1,6 +1,6 @@
 """NVIDIA Warp."""
 
-from cujitfix.catalog.rows import DRIVER_ALIAS, STATIC, Job, Need, PairUse, Row
+from cujitfix.catalog.rows import DRIVER_ALIAS, STATIC, THEN_BY_SONAME, Job, Need, PairUse, Row
 
 _JOB = Job(
     module="warp",
@@ -27,7 +27,7 @@ ROWS = (
         distributions=("warp-lang",),
         modules=("warp",),
         pair=PairUse(finds=STATIC),
-        needs=(Need(before="warp", means=DRIVER_ALIAS),),
+        needs=(Need(before="warp", means=DRIVER_ALIAS, rules=(THEN_BY_SONAME,)),),
         job=_JOB,
         uses_mathdx=True,
     ),

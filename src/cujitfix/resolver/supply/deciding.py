@@ -3,7 +3,7 @@
 import os
 
 from cujitfix.catalog.parts import UNVERSIONED_DRIVER
-from cujitfix.catalog.rows import DRIVER_ALIAS, DRIVER_LINK, FILE, PINNED, TOOLKIT, Consumer, Need
+from cujitfix.catalog.rows import DRIVER_ALIAS, DRIVER_LINK, FILE, PINNED, THEN_BY_SONAME, TOOLKIT, Consumer, Need
 from cujitfix.inventory.model import Inventory
 from cujitfix.resolver import faults
 from cujitfix.resolver.plan import Alias, LinkedToolkit, Plan, Supply, Variable
@@ -21,7 +21,7 @@ def _unversioned_driver(inventory: Inventory, consumer: Consumer, need: Need) ->
         action = Variable(need.setting, LinkedToolkit(None, (), driver), f"{consumer.name} {what}", need.before)
         return Supply(consumer, need, (action,), (faults.cured(consumer, "library-not-found", what),))
     first = next(iter(inventory.driver_links), None)
-    if first in beside:
+    if first in beside or (first is None and THEN_BY_SONAME in need.rules):
         return Supply(consumer, need)
     if first is None:
         code, what = "library-not-found", f"opens {UNVERSIONED_DRIVER}, and the driver has no file of that name"
