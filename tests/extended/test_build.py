@@ -237,3 +237,13 @@ def test_the_printed_rebuild_cures_a_misfit(builder):
     line = builder.doctor()["next"][0]["command"]
     done = builder.execute("bash", "-c", f"python -m {line}", PIP_FIND_LINKS=builder.folder / "sources")
     assert done.returncode == 0 and builder.value("import twice; show(twice.answer())") == 13000, done.stderr
+
+
+def test_the_printed_rebuild_of_a_checkout_asks_no_index(builder):
+    torch("2.9.1", "cu130").install(builder.install("setuptools"))
+    twice = extension("twice", "1", "2.8.0").install(builder)
+    write(builder, {"checkout/setup.py": SETUP, "checkout/twice.cu": module("twice")})
+    origin = f'{{"url": "{(builder.cwd / "checkout").as_uri()}", "dir_info": {{}}}}'
+    (builder.site / twice.metadata / "direct_url.json").write_text(origin)
+    done = builder.execute("bash", "-c", f"python -m {builder.doctor()['next'][0]['command']}", PIP_NO_INDEX="1")
+    assert done.returncode == 0 and builder.value("import twice; show(twice.answer())") == 13000, done.stderr

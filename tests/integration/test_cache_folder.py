@@ -27,7 +27,7 @@ USE_NVCC = ["/bin/sh", "-c", '"$(python -m cujitfix home)/bin/nvcc" -arch=sm_89 
 
 def test_a_toolkit_that_has_lost_any_file_is_made_again(with_nvcc):
     folder = Path(with_nvcc.cli("home").stdout.strip())
-    for name in ("bin/nvcc.profile", "include/cuda_fp16.hpp", "lib64"):
+    for name in ("bin/nvcc.profile", "include/cuda_fp16.hpp", "lib64", "lib/stubs/libcuda.so"):
         (folder / name).unlink()
         assert with_nvcc.execute(*USE_NVCC).returncode == 0 and (folder / name).exists()
 

@@ -30,6 +30,8 @@ def value(source, **more):
         ("TEXT, name='lib/k.cu', include_dirs=['given']", 111),
         ("""'#include "a.h"' + BODY, headers={'a.h': '#include "config.h"'}, include_dirs=['given']""", 222),
         ("TEXT, headers={'config.h': '#define V 7'}, include_dirs=['given']", 7),
+        ("""'#include "lib/a.h"' + BODY, headers={'lib/a.h': '#include "config.h"'}, include_dirs=['given']""", 111),
+        ("'/* first */ ' + TEXT, include_dirs=['given']", 222),
         ("TEXT", 999),
         ("TEXT, include_dirs=['absent']", 999),
     ],

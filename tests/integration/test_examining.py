@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 
 import pytest
 
@@ -175,6 +176,134 @@ def test_an_extension_for_cuda_beside_a_cpu_pytorch(machine):
     assert not works(machine, "torchvision")
     report = machine.doctor()
     assert alarms(report) == [("wrong-build", "torchvision")] and report["next"][0]["command"].endswith("/whl/cpu")
+
+
+def as_egg(machine, package):
+    """As conda's `pytorch` channel has them: with no list of their files."""
+    folder = (machine.site / package.metadata).rename(machine.site / f"{package.name}-{package.version}-py3.egg-info")
+    (folder / "METADATA").rename(folder / "PKG-INFO"), (folder / "RECORD").unlink()
+    (folder / "top_level.txt").write_text(f"{package.name}\n")
+
+
+def as_editable(machine, package):
+    (tree := machine.folder / f"{package.name} checkout").mkdir()
+    shutil.move(machine.site / package.name, tree)
+    (machine.site / f"{package.name}.pth").write_text(str(tree))
+    (machine.site / package.metadata / "RECORD").write_text(f"{package.name}.pth,,\n")
+    origin = {"url": tree.as_uri(), "dir_info": {"editable": True}}
+    (machine.site / package.metadata / "direct_url.json").write_text(json.dumps(origin))
+    return tree
+
+
+@pytest.mark.parametrize("convert", [as_egg, as_editable])
+def test_packages_whose_files_are_not_listed(machine, convert):
+    convert(machine.driver("12.8", 89), torch("2.9.1", "cu128", on_pypi=True).install(machine))
+    extension("attn", "1", "2.9.1", as_module=True).install(machine)
+    assert works(machine, "attn") and alarms(quick(machine)) == []
+    convert(machine, extension("video", "1", "2.8.0").install(machine))
+    assert not works(machine, "video") and alarms(quick(machine)) == [("wrong-build", "video")]
+
+
+def test_what_a_checkout_keeps_for_another_python_is_no_fault(machine):
+    torch("2.9.1", "cu128").install(machine.driver("12.8", 89))
+    stale = {"attn/_old.cpython-39-x86_64-linux-gnu.so": extension("attn", "1", "2.8.0").files["attn/libops.so"]}
+    as_editable(machine, extension("attn", "1", "2.9.1", more=stale).install(machine))
+    assert works(machine, "attn") and alarms(quick(machine)) == []
+
+
+@pytest.mark.parametrize(
+    ("origin", "source"),
+    [
+        ({"url": "file:///src/my%20apex", "dir_info": {"editable": True}}, "-e '/src/my apex'"),
+        ({"url": "file:///src/apex", "dir_info": {}}, "/src/apex"),
+        ({"url": "https://example.org/apex", "vcs_info": {"vcs": "git", "commit_id": "ab12"}, "subdirectory": "ops"},
+         "'git+https://example.org/apex@ab12#subdirectory=ops'"),
+        ({"url": "https://example.org/apex-1-py3-none-any.whl", "archive_info": {}}, "apex==1"),
+    ],
+)  # fmt: skip
+def test_a_rebuild_starts_from_where_the_package_came(machine, origin, source):
+    torch("2.9.1", "cu128").install(machine.driver("12.8", 89))
+    apex = extension("apex", "1", "2.8.0").install(machine)
+    (machine.site / apex.metadata / "direct_url.json").write_text(json.dumps(origin))
+    assert f"--no-deps {source} --no-build-isolation" in quick(machine)["next"][0]["command"]
+
+
+@pytest.mark.parametrize("version", ["2.9.0a0+872d972e41.nv25.8", "2.9.0.dev20250810+cu128"])
+def test_no_release_is_said_to_fit_a_pytorch_that_is_none(machine, version):
+    files = {path: data for path, data in torch("2.9.0", "cu128").files.items() if path.startswith("torch/")}
+    Package("torch", version, files).install(machine.driver("12.8", 89))
+    extension("torchaudio", "2.8.0", "2.8.0", requires=["torch==2.8.0"]).install(machine)
+    (finding,) = findings_of(quick(machine), "wrong-build")
+    assert "from where it came" in finding["fix"] and "command" not in finding["facts"]
+
+
+def test_an_inner_module_that_is_never_imported_does_not_fail_its_package(machine):
+    torch("2.9.1", "cu128").install(machine.driver("12.8", 89))
+    plug_in = {f"ops/_trt{small.SUFFIX}": small.library("_trt.so", links=[small.library("libnvinfer.so.10", ["x"])])}
+    extension("ops", "1", "2.9.1", as_module=True, more=plug_in).install(machine)
+    report = machine.doctor()
+    assert works(machine, "ops") and "libnvinfer.so.10" in str(report["findings"])
+    assert alarms(report) == []
+    (start := machine.site / "ops/__init__.py").write_text(
+        f"{start.read_text()}try: from . import _trt\nexcept ImportError: pass"
+    )
+    assert alarms(machine.doctor()) == [("library-not-found", "ops")]
+
+
+def test_a_cpu_build_beside_another_way_to_the_gpu_is_only_a_note(machine):
+    small.onnxruntime(with_cuda=False).install(machine.driver("12.8", 89))
+    Package("database", "1", {}, requires=["onnxruntime"]).install(machine)
+    assert alarms(quick(machine)) == [("cpu-build", "onnxruntime")]
+    for_gpu = small.library("libllm.so", links=[small.library("libcuda.so.1", ["cuInit"])])
+    Package("llm", "1", {"llm/libllm.so": for_gpu}).install(machine)
+    assert alarms(quick(machine)) == []
+    torch("2.9.1", "cpu").install(machine)
+    assert alarms(quick(machine)) == [("cpu-build", "torch")]
+    machine.pretend("jax-cuda12-plugin", "0.6.2")
+    assert ("cpu-build", "torch") not in alarms(quick(machine))
+
+
+def test_a_dependencys_kernels_are_not_missed_without_a_gpu(machine):
+    torch("2.9.1", "cpu").install(machine), extension("quantize", "1", "2.9.1").install(machine)
+    Package("tune", "1", {}, requires=["quantize"]).install(machine)
+    assert alarms(machine.doctor()) == []
+
+
+def test_a_cuda_build_that_looks_like_the_cpu_one_that_overwrote_it(machine):
+    for name, is_for_cuda in (("tensorflow", True), ("tensorflow-cpu", False)):
+        files = {
+            "tensorflow/python/platform/build_info.py": f"[('is_cuda_build', {is_for_cuda})]",
+            "tensorflow/libtensorflow_framework.so.2": small.library("framework.so", [f"cuda_{is_for_cuda}"]),
+        }
+        Package(name, "2.20.0", files).install(machine)
+    assert alarms(quick(machine)) == []
+    report = quick(machine.driver("12.8", 89))
+    assert alarms(report) == [("duplicate-packages", "tensorflow")] and "tensorflow-cpu" in report["verdict"]
+    assert report["next"][0]["command"].endswith("--reinstall --no-deps tensorflow==2.20.0")
+
+
+def test_a_damaged_companion_comes_again_from_pytorchs_index(machine):
+    torch("2.9.1", "cu128").install(machine.driver("12.8", 89))
+    extension("torchvision", "0.24.1+cu128", "2.9.1", tag="cu128").install(machine)
+    (machine.site / "torchvision/__init__.py").unlink()
+    assert quick(machine)["next"][0]["command"].endswith("/whl/cu128")
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_package_that_loads_its_own_copy_after_a_failure_gets_that(machine, way):
+    own = small.library("libcudart.so.12", ["cudaOfThisPackage"])
+    recovers = """
+import ctypes
+try:
+    ctypes.CDLL(__path__[0] + "/libplug.so")
+except OSError:
+    ctypes.CDLL(__path__[0] + "/private/libcudart.so.12")
+    ctypes.CDLL(__path__[0] + "/libplug.so")
+"""
+    plug = small.library("libplug.so", wants=["cudaOfThisPackage"], links=[own])
+    files = {"own/__init__.py": recovers, "own/libplug.so": plug, "own/private/libcudart.so.12": own}
+    Package("own", "1", files).install(machine.driver("12.9", 89).install(RUNTIME_12_9))
+    assert machine.value("import own; show(1)") == under(machine, way, "import own; show(1)") == 1
 
 
 def test_removing_one_of_two_builds_leaves_the_other_without_files(machine):

@@ -54,6 +54,21 @@ def test_imports_that_overlap_in_threads_both_get_a_toolkit(machine, first_to_en
     assert machine.value(script) == [True, True, None]
 
 
+def test_a_lasting_variable_outlasts_another_threads_import(machine):
+    machine.install(*pair("13.0"), *NVCC_13_0).driver("13.0", 89).pretend_torch("13.0")
+    waits = "import __main__ as m; m.began.set(); m.may_end.wait()"
+    machine.pretend("flashinfer-python", "0.7.0", files={"flashinfer.py": "", "torch/utils/cpp_extension.py": waits})
+    script = """
+        import cujitfix, threading
+        began, may_end = threading.Event(), threading.Event()
+        (thread := threading.Thread(target=__import__, args=("torch.utils.cpp_extension",))).start(), began.wait()
+        import flashinfer
+        may_end.set(), thread.join()
+        show(os.path.exists(os.environ["CUDA_HOME"] + "/bin/nvcc"))
+    """
+    assert machine.value(script)
+
+
 def test_a_conda_environment_that_is_not_activated(machine):
     machine.install(*CUPY_14, *pair("12.9"))
     (machine.prefix / "conda-meta").mkdir()

@@ -6,7 +6,7 @@ import pytest
 
 from cujitfix.inventory.hardware import Device, Hardware
 from cujitfix.repair.wording import worded
-from cujitfix.resolver.hidden_gpu import first_broken_link
+from cujitfix.resolver.hidden_gpu import first_broken_link, lacks_card
 
 CONTROL, GPU, UVM = (Device(f"/dev/nvidia{name}") for name in ("ctl", "0", "-uvm"))
 HEALTHY = Hardware(
@@ -56,6 +56,9 @@ FAULTS = [
     ({**NO_LIBRARIES, "devices": (), "container": "apptainer"}, "started without a GPU", "--nv"),
     ({**UNSEEN, "nvml": 999, "container": "docker"}, "taken the GPU away", "make it again"),
     ({**UNSEEN, "is_slurm_job_without_gpu": True, "visible": "NoDevFiles"}, "Slurm", "--gres=gpu:1"),
+    ({"init": 100, "is_slurm_job_without_gpu": True, "visible": "NoDevFiles"}, "Slurm", "--gres=gpu:1"),
+    ({**NO_LIBRARIES, "is_slurm_job_without_gpu": True, "devices": denied(GPU)}, "Slurm", "--gres=gpu:1"),
+    ({**NO_LIBRARIES, "is_slurm_job_without_gpu": True, "container": "apptainer"}, "driver's library", "--nv"),
     ({**NO_LIBRARIES, "uses_device_files": False, "listed": 0}, "driver is not installed", "administrator"),
 ]
 
@@ -88,3 +91,11 @@ def test_a_choice_comes_first_and_is_no_error(visible):
 )
 def test_a_machine_is_not_broken_for_looking_different(machine):
     assert first_broken_link(machine) is None
+
+
+def test_the_host_is_not_rebooted_for_an_images_own_driver_library():
+    assert first_broken_link(HEALTHY._replace(container="docker", init=803)) is None
+
+
+def test_a_bus_that_shows_no_card_proves_nothing_under_wsl():
+    assert lacks_card(Hardware()) and not lacks_card(Hardware(uses_device_files=False))

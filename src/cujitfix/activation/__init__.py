@@ -78,10 +78,11 @@ def serve_extension(name: str, path: str) -> bool:
     """For a binary that has failed to load. Tells whether it is worth another try."""
     from cujitfix.catalog.reading import need_for
     from cujitfix.catalog.rows import Consumer
-    from cujitfix.inventory.extensions import links_of
+    from cujitfix.inventory.extensions import links_of, names_in_package
 
     package = Consumer(name.partition(".")[0])
-    delivery = _serve(lambda _: [(package, need_for(links_of(path).unmet, name))])
+    own = names_in_package(path)  # the package may load these itself, once it sees this failure
+    delivery = _serve(lambda _: [(package, need_for([each for each in links_of(path).unmet if each not in own], name))])
     return bool(delivery and any(supply.actions and not supply.lacking for supply in delivery.supplies))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from types import FrameType
 
 from cujitfix.activation import loader
-from cujitfix.activation.variables import ImportVariables, set_for_good
+from cujitfix.activation.variables import ImportVariables, keep_for_good, set_for_good
 from cujitfix.catalog.parts import PAIR, PARTS
 from cujitfix.catalog.rows import Consumer, Need
 from cujitfix.findings import ERROR, Finding
@@ -114,7 +114,11 @@ class Delivery:
             except loader.LoadFailure as failure:
                 self._defects[failure.copy.path] = failure.defect or "failed to load"
             else:
-                return
+                break
+        for supply in self.supplies:
+            if supply.need.setting.lasting and not (supply.actions or supply.findings):
+                for name in supply.need.setting.names:
+                    keep_for_good(name)
 
     @property
     def has_end(self) -> bool:

@@ -21,6 +21,12 @@ def set_for_good(name: str, value: str | None) -> None:
         _users_values[name] = value
 
 
+def keep_for_good(name: str) -> None:
+    """If it is set only for another import, and takes the place of no value of the user's."""
+    if name in _users_values and _users_values[name] is None:
+        _users_values[name] = os.environ.get(name)
+
+
 class ImportVariables:
     """Those of one import. It also holds those that it finds in force, since its plan counts on them."""
 

@@ -251,6 +251,7 @@ class Row(Record):
     conda: str = ""  # conda-forge's CUDA build
     base: Base | None = None
     without_cuda: tuple[str, ...] = ()  # the distributions of its CPU build, where that has a name of its own
+    is_framework: bool = False  # programs are written in it, and use another only on the side, as for loading data
     is_linux_only: bool = False  # its CUDA builds are
     built_like: str = ""  # the row whose CUDA release it shares
     replaced_by: str = ""  # a row that takes over its modules

@@ -16,7 +16,7 @@ from cujitfix.doctor.comparing import made_worse
 from cujitfix.doctor.report import Report
 from cujitfix.errors import CujitError
 from cujitfix.findings import Finding, listed
-from cujitfix.remedies import ChangePackages, Rebuild
+from cujitfix.remedies import ChangePackages
 from cujitfix.repair import projects
 from cujitfix.repair.advice import finished
 from cujitfix.repair.changing import swapping
@@ -24,6 +24,7 @@ from cujitfix.repair.changing.choosing import changes_for, refusal_of, site_of
 from cujitfix.repair.changing.journal import Journal
 from cujitfix.repair.changing.resolving import Resolved, Resolver, Wheel
 from cujitfix.repair.wants import Wishes
+from cujitfix.resolver.misfits import rebuild_of
 from cujitfix.store.writing import failure
 from cujitfix.system import distributions
 from cujitfix.system.common import read_text
@@ -98,10 +99,8 @@ def _plan(cause: Finding, change: ChangePackages, journal: Journal, wheels: str 
     except CujitError as error:
         if cause.code != "wrong-build":
             raise
-        failed, version = error.findings[0], distributions.installed()[change.owner].version.partition("+")[0]
-        raise CujitError(
-            [finished(failed.with_remedies(*failed.all_remedies, Rebuild(f"{change.owner}=={version}")))]
-        ) from None
+        failed, rebuild = error.findings[0], rebuild_of(distributions.installed()[change.owner])
+        raise CujitError([finished(failed.with_remedies(*failed.all_remedies, rebuild))]) from None
 
 
 def _carry_out(plan: list[_Planned], journal: Journal) -> None:

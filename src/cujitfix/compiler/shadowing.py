@@ -14,7 +14,7 @@ from cujitfix.compiler.cache.options import prelude_and_folders
 from cujitfix.compiler.calls import CompileCall
 from cujitfix.system import host
 
-_QUOTED = re.compile(rb'(?m)^([ \t]*#[ \t]*include[ \t]*)"([^"\n]+)"')
+_QUOTED = re.compile(rb'(?m)^([ \t]*(?:/\*.*?\*/[ \t]*)?#[ \t]*include[ \t]*)"([^"\n]+)"')
 _COMPUTED = re.compile(rb"(?m)^[ \t]*#[ \t]*include[ \t]+\w")
 
 
@@ -70,7 +70,8 @@ def with_right_headers(call: CompileCall, source_folder: str | None) -> CompileC
     prelude, folders = prelude_and_folders(call.flags)
     if not folders:
         return call
-    texts = [(call.name, call.source, source_folder), *((name, text, None) for name, text in call.headers)]
+    texts = [(call.name, call.source, source_folder)]
+    texts += [(name, text, os.path.dirname(name) or None) for name, text in call.headers]
     corrected = []
     for name, text, own in texts:
         search = _Search(call, name, own, folders)

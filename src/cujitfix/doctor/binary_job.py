@@ -48,19 +48,23 @@ def _record_failures(binaries: Sequence[str], failures: list[BaseException]) -> 
     ctypes.CDLL.__init__ = watched(ctypes.CDLL.__init__, lambda _, name="", *__: name)  # type: ignore[method-assign]
 
 
-def load(modules: Sequence[str], binaries: Sequence[str]) -> bool:
-    """Raises what kept the package's own loads from working. False if it leaves them for later, in a way of its own."""
+def _can_open(path: str) -> bool:
+    try:
+        return bool(ctypes.CDLL(path))
+    except OSError:
+        return False
+
+
+def load(modules: Sequence[str], binaries: Sequence[str]) -> dict[str, bool]:
+    """Raises what kept the package's own loads from working. It may also leave them for later, in a way of its own."""
     failures: list[BaseException] = []
     _record_failures(binaries, failures)
-    for name in modules:
+    for name in (name for name in modules if "." not in name):
         _import(name, binaries)
-    if any(map(_is_loaded, binaries)):
-        return True
-    if failures:
+    if not failures and any(map(_is_loaded, binaries)):
+        return {"loads": True, "has_what_it_asks_for": True}  # its other modules may be optional
+    for name in (name for name in modules if "." in name):
+        _import(name, binaries)
+    if failures and not any(map(_is_loaded, binaries)):
         raise failures[0]
-    for path in binaries:
-        try:
-            return bool(ctypes.CDLL(path))
-        except OSError:
-            continue
-    return False
+    return {"loads": any(map(_is_loaded, binaries)) or any(map(_can_open, binaries))}

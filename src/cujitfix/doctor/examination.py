@@ -12,7 +12,7 @@ from cujitfix.doctor import DEFAULT_SECONDS, FAILS, OWN_STEPS, verdict
 from cujitfix.doctor.child_python import python_command
 from cujitfix.doctor.children import Child
 from cujitfix.doctor.failures import may_be_cured
-from cujitfix.doctor.judging import as_seen, judge, of_cpu_build
+from cujitfix.doctor.judging import after_trials, as_seen, judge, of_cpu_build
 from cujitfix.doctor.prescriptions import prescribe
 from cujitfix.doctor.report import Look, Report
 from cujitfix.doctor.trials import Trial, Trials, trials_of
@@ -116,6 +116,7 @@ def examine(
     if any(finding.code == HIDDEN for finding in findings):
         findings = [finding for finding in findings if finding.code != "no-driver"]
     not_run = probe.last("no_gpu", look.no_gpu if look else "") if prove else _ONLY_LOOKED
+    findings = [after_trials(finding, trials) for finding in findings]
     known = list(findings)
     of_cpu = {finding.consumer: finding for finding in known if finding.code == "cpu-build"}
     packages = (

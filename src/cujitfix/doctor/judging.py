@@ -59,6 +59,15 @@ def _progress(trial: Trial, result: Result, not_run: str) -> str:
     return f"{got}, but {why}." if got else f"{why[0].upper()}{why[1:]}."
 
 
+def after_trials(finding: Finding, trials: Sequence[Trial]) -> Finding:
+    """A library that a package was seen to start without is only for a part of it."""
+    unaided = next((each.attempts.get(False) for each in trials if each.name == finding.consumer), None)
+    is_for_a_part = unaided and unaided.passed and unaided.child and unaided.child.last("has_what_it_asks_for")
+    if is_for_a_part and finding.code == "library-not-found" and finding.severity != NOTE:
+        return finding._replace(severity=NOTE).with_facts(feature=f"a part of {finding.consumer}")
+    return finding
+
+
 def as_seen(finding: Finding, packages: Sequence[PackageResult]) -> Finding | None:
     """What the look expects cujitfix to cure is called cured only if the job failed without it, and passed with it."""
     package = next((each for each in packages if each.name == finding.consumer), None)

@@ -15,7 +15,7 @@ from cujitfix.inventory.driver import open_driver
 from cujitfix.inventory.hardware import look_at_hardware
 from cujitfix.repair.wants import Wishes
 from cujitfix.resolver import as_if_nothing_loaded, resolve
-from cujitfix.resolver.hidden_gpu import NO_CARD, first_broken_link, has_card
+from cujitfix.resolver.hidden_gpu import NO_CARD, first_broken_link, lacks_card
 from cujitfix.resolver.survey import Survey
 from cujitfix.settings import cuda_version, read_settings
 
@@ -56,7 +56,7 @@ def _is_gpu_hidden(surveyed: Survey, wishes: Wishes) -> bool:
     tell(begin="look")
     hardware = look_at_hardware()
     if (finding := first_broken_link(hardware)) is None:
-        if not has_card(hardware) and hardware.init in (None, launch.NO_DEVICE):
+        if lacks_card(hardware) and hardware.init in (None, launch.NO_DEVICE):
             tell(no_gpu=NO_CARD)
         return False
     if wishes.may_be_image_build and not hardware.has_libraries:

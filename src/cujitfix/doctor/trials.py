@@ -24,7 +24,7 @@ KERNEL = 'extern "C" __global__ void f(int *out) { out[threadIdx.x] = threadIdx.
 NUMBERS = [1, 3, 5, 7]
 _LOAD = """
 import runpy
-tell(loads=runpy.run_path({job!a})["load"]({modules!a}, {binaries!a}))
+tell(**runpy.run_path({job!a})["load"]({modules!a}, {binaries!a}))
 """
 
 

@@ -109,13 +109,14 @@ class _Examiner:
         self.inventory = inventory
         self.files = {name: binaries_of(found) for name, found in installed.items()}
         self.overwritten = overwritten(self.files)
-        self._shipped = {os.path.basename(file.name).lower() for files in self.files.values() for file in files}
         self._read = functools.cache(binary_at)
         self._is_absent = functools.cache(self._is_nowhere)
         packages = (*inventory.consumers, *inventory.without_cuda)
         bases = (InstalledBase(each, each.row.base) for each in packages if each.row.base and each.folders)
         self.base = next(bases, None)
         self._of_base = self.base.names if self.base else []
+        listed = (os.path.basename(file.name) for files in self.files.values() for file in files)
+        self._shipped = {name.lower() for name in (*listed, *self._of_base)}  # a base may have no list of its files
 
     def _is_nowhere(self, name: str) -> bool:
         """Another package may load a library of its own first, wherever it keeps it."""
@@ -199,6 +200,8 @@ def with_examined_packages(inventory: Inventory) -> Inventory:
     of_cpu = {each.distribution.name for each in inventory.without_cuda}
     examined, dependencies = [], _dependencies(list(installed.values()))
     for found in installed.values():
+        if found.name in of_cpu and inventory.gpus and (rivals := examiner.overwritten.get(found.name)):
+            examined.append(Examined(found, overwritten_by=tuple(rivals)))  # it only looks like a CPU build
         if found.name in (*wheels, *of_cpu) or found.name.startswith("nvidia-"):
             continue
         binaries = examiner.gpu_binaries(found)
@@ -214,4 +217,6 @@ def with_examined_packages(inventory: Inventory) -> Inventory:
             # No library would help a build that must be replaced.
             needs = [] if package.misfit else _needs_of(binaries, carried, search)
             others[found.name] = others.get(found.name, Consumer(found.name, found))._replace(needs=tuple(needs))
-    return inventory._replace(consumers=(*with_row, *others.values()), examined=tuple(examined))
+    return inventory._replace(
+        consumers=(*with_row, *others.values()), examined=tuple(examined), dependencies=dependencies
+    )

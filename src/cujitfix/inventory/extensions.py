@@ -6,6 +6,7 @@ from collections.abc import Callable
 from cujitfix.catalog.reading import binary_at
 from cujitfix.records import Record
 from cujitfix.system.common import Binary
+from cujitfix.system.distributions import search_path
 
 _MAX_LINKS = 500
 
@@ -32,3 +33,12 @@ def links_of(path: str, read: Callable[[str], Binary] = binary_at, stop_at: tupl
             else:
                 unmet.append(name)
     return Links(tuple(own), tuple(unmet))
+
+
+def names_in_package(path: str) -> set[str]:
+    """Those of all the files in the top-level package that holds this one. Many packages share NVIDIA's folder."""
+    parents = (os.path.join(site, shared, "") for site in search_path() for shared in ("", "nvidia"))
+    if not (parent := max(filter(path.startswith, parents), key=len, default="")):
+        return set()
+    top = parent + path.removeprefix(parent).partition(os.sep)[0]
+    return {name for _, _, names in os.walk(top) for name in names}

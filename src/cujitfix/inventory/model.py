@@ -110,6 +110,7 @@ class Inventory(Record):
     needs: tuple[tuple[Consumer, Need], ...] = ()  # those whose parts were looked for
     clashing: tuple[str, ...] = ()  # the folders of headers with which nvcc compiles nothing on this system
     examined: tuple[Examined, ...] = ()  # only a thorough look has these
+    dependencies: frozenset[str] = frozenset()  # and these: the distributions that only came with another
     glibc: Version | None = None
     libstdcxx: CxxLibrary | None = None  # the one that this Python gets
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cujitfix.store.integrity import digest_of
 from cujitfix.system import host
-from cujitfix.system.common import names_in, stamp_of
+from cujitfix.system.common import names_in, read_text, stamp_of
 from cujitfix.system.distributions import Distribution
 
 _ENDING = r"\.(?:pyd|dll)" if host.NAME == "windows" else r"\.so(?:\.\d+)*"
@@ -44,10 +44,15 @@ class File(NamedTuple):
         return module if is_module and not is_plain_library else ""
 
 
+def _is_for_another_python(name: str) -> bool:
+    """A source tree keeps what was built in it for earlier environments."""
+    return bool(re.search(r"\.cp(ython-)?3\d", name)) and not name.endswith(EXTENSION_SUFFIXES[0])
+
+
 def _built_in_place(root: str, folder: str = "") -> Iterator[File]:
     for name in names_in(os.path.join(root, folder)):
         path = os.path.join(root, folder, name)
-        if _IS_BINARY.search(name):
+        if _IS_BINARY.search(name) and not _is_for_another_python(name):
             yield File(root, folder + name)
         elif os.path.exists(os.path.join(path, "__init__.py")) and not os.path.islink(path):
             yield from _built_in_place(root, f"{folder}{name}/")
@@ -60,6 +65,9 @@ def binaries_of(found: Distribution) -> list[File]:
         files.append(File(found.site, name.replace("\\", "/"), row[1], row[2]))
     if source := found.editable_folder():
         files += [file for root in (source, os.path.join(source, "src")) for file in _built_in_place(root)]
+    elif not text:  # an egg-info, as some of conda's packages have
+        packages = read_text(found.metadata, "top_level.txt").split()
+        files += [file for package in packages for file in _built_in_place(found.site, f"{package}/")]
     return files
 
 

@@ -4,7 +4,7 @@ from cujitfix.findings import NOTE, Finding
 from cujitfix.inventory.hardware import look_at_hardware
 from cujitfix.remedies import DRIVER, InstallSystemPackage
 from cujitfix.repair.advice import finished
-from cujitfix.resolver.hidden_gpu import HIDDEN, first_broken_link, has_card
+from cujitfix.resolver.hidden_gpu import HIDDEN, first_broken_link, lacks_card
 from cujitfix.system import HAS_CUDA
 
 
@@ -20,6 +20,6 @@ def with_this_machine(findings: list[Finding], is_from_here: bool = False) -> li
     hardware = look_at_hardware()
     if cause := first_broken_link(hardware):
         cause = cause if is_from_here else cause._replace(summary=f"On this machine: {cause.summary}")
-    elif is_from_here and not has_card(hardware):
+    elif is_from_here and lacks_card(hardware):
         cause = Finding(HIDDEN, "This machine has no NVIDIA GPU.", facts={"link": "card"}, severity=NOTE)
     return [finished(cause), *findings[1:]] if cause else findings

@@ -187,6 +187,8 @@ def commands_for(change: ChangePackages) -> list[Command]:
 def command_to_rebuild(requirement: str) -> Command:
     """Against the installed packages, and with no wheel that was built before."""
     name = Requirement.parse(requirement).name
-    installer = for_wheels(distributions.installed().get(name))
+    found = distributions.installed().get(name)
+    # An index may have another project of that name.
+    wanted = (found and found.source()) or (requirement,)
     fresh = ["--no-build-isolation", "--no-cache-dir", "--no-binary", name]
-    return [*installer.install(ChangePackages(reinstall=(requirement,)))[0], *fresh]
+    return [*for_wheels(found).install(ChangePackages(reinstall=wanted))[0], *fresh]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from cujitfix.findings import ERROR, NOTE, Finding
 from cujitfix.inventory.hardware import Device, Hardware
 from cujitfix.remedies import DRIVER, THIS_USER, AsRoot, ByHand, InstallSystemPackage, Remedy, UnsetVariable
+from cujitfix.system import host
 
 HIDDEN = "gpu-hidden"
 NO_CARD = "this machine has no NVIDIA GPU"
@@ -24,6 +25,11 @@ _WITH_GPU = {
 
 def has_card(machine: Hardware) -> bool:
     return bool(machine.cards or machine.listed or machine.nvml_count or machine.nvml in (_NVML_LOST, _NVML_MISMATCH))
+
+
+def lacks_card(machine: Hardware) -> bool:
+    """WSL and Jetson do not show theirs on the bus, so there it cannot be known."""
+    return not has_card(machine) and (machine.uses_device_files or host.NAME == "windows")
 
 
 class _Chain:
@@ -75,7 +81,8 @@ class _Chain:
 
     def running_driver(self) -> Iterator[Finding]:
         machine, reboot = self.machine, self.as_root("reboot", "reboot")
-        if machine.nvml == _NVML_MISMATCH or (machine.init == _MISMATCH and self.is_on_bus):
+        is_images_copy = machine.container and machine.nvml == 0  # the host's own libraries match
+        if machine.nvml == _NVML_MISMATCH or (machine.init == _MISMATCH and self.is_on_bus and not is_images_copy):
             summary = "The driver's libraries no longer match its running kernel module, as after an update."
             yield self.broken("module", summary, reboot)
         elif machine.nvml == _NVML_LOST:
@@ -84,7 +91,11 @@ class _Chain:
             )
 
     def scheduler(self) -> Iterator[Finding]:
-        if self.machine.is_slurm_job_without_gpu and not self.machine.nvml_count:
+        machine = self.machine
+        # Some clusters do not ration their GPUs, and some keep a job from the others' only by the variable.
+        can_open = any(each.path[-1].isdecimal() and not each.error for each in machine.devices)
+        reaches_one = can_open if machine.nvml is None else machine.nvml_count
+        if machine.is_slurm_job_without_gpu and (not reaches_one or machine.visible == "NoDevFiles"):
             ask = ByHand("Ask for one with `--gres=gpu:1`.")
             yield self.broken("scheduler", "This Slurm job has asked for no GPU.", ask)
 

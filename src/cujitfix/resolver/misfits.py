@@ -9,11 +9,14 @@ from cujitfix.inventory.model import Examined, Inventory, Misfit
 from cujitfix.releases import Version
 from cujitfix.remedies import LIBRARIES, LIBSTDCXX, ByHand, ChangePackages, InstallSystemPackage, Rebuild, Remedy
 from cujitfix.system import host
+from cujitfix.system.distributions import Distribution
 
 # The faults that only another build of the package ends. Its other faults go with the old build.
 OF_THE_BUILD = ("cpu-build", "duplicate-packages", "wrong-build", "no-kernel-image")
 # The first gcc whose libstdc++ has each GLIBCXX_3.4.N.
 FIRST_GCC = {26: 9, 29: 11, 30: 12, 31: 13, 33: 14, 34: 15, 35: 16}
+# Not a nightly, a vendor's build or the user's own.
+_RELEASED = re.compile(r"[\d.]+(post\d+)?(\+(cpu|cu\d+|rocm[\d.]+|xpu))?")
 
 
 def newer_libstdcxx(needed: Version) -> InstallSystemPackage:
@@ -21,20 +24,27 @@ def newer_libstdcxx(needed: Version) -> InstallSystemPackage:
     return InstallSystemPackage(LIBSTDCXX, oldest_gcc=gcc)
 
 
+def _may_be_meant(package: Consumer, inventory: Inventory) -> bool:
+    """Whether a CPU-only build stands beside a package that is more likely the program's way to the GPU."""
+    main = [each.row for each in inventory.consumers if each.row.job and not each.row.job.optional]
+    if any(row.is_framework or row.precedence <= package.row.precedence for row in main):
+        return True
+    came_along = package.distribution.name in inventory.dependencies and not package.row.base
+    return came_along and any(not each.is_dependency for each in inventory.examined)
+
+
 def _cpu_builds(inventory: Inventory) -> Iterator[Finding]:
+    overwritten = [each.distribution for each in inventory.examined if each.overwritten_by]
     for package in (each for each in inventory.without_cuda if each.platform == CPU and inventory.gpus):
+        if package.distribution in overwritten:
+            continue
         row = package.row
         summary = f"{package} is a CPU-only build, so it cannot use this machine's GPU."
         remedy = ByHand(f"Install a build of {row.title} for CUDA that suits this GPU and driver.")
         if row.is_linux_only and host.NAME == "windows":
             remedy = ByHand(f"{row.title} has no CUDA build for Windows. Install it under WSL 2.")
-        # Beside a main package that does use the GPU, it is often meant to stay on the CPU.
-        is_minor = any(
-            each.row.job and not each.row.job.optional and each.row.precedence <= row.precedence
-            for each in inventory.consumers
-        )
         finding = Finding("cpu-build", summary, facts={"consumer": package.name}, remedies=(remedy,))
-        yield finding._replace(severity=NOTE if is_minor else ERROR)
+        yield finding._replace(severity=NOTE if _may_be_meant(package, inventory) else ERROR)
 
 
 def _built_for(package: Examined, base: Consumer) -> str:
@@ -44,8 +54,18 @@ def _built_for(package: Examined, base: Consumer) -> str:
     return next(filter(None, pins), local[1] if local else "").partition("+")[0]
 
 
+def rebuild_of(found: Distribution) -> Rebuild:
+    return Rebuild(f"{found.name}=={found.version.partition('+')[0]}", is_own_source=bool(found.source()))
+
+
 def _fitting_build(package: Examined, base: Consumer) -> Remedy:
     found, rules = package.distribution, base.row.base
+    if found.source():
+        return rebuild_of(found)
+    if not _RELEASED.fullmatch(base.distribution.version):
+        if rules and found.name in rules.companions:  # no index has its source
+            return ByHand(f"This {base.row.title} is no release. Get {found.name} from where it came, or build it.")
+        return rebuild_of(found)
     if rules and found.name in rules.companions:
         version = rules.version_for(found.name, base.version)
         is_from_pypi = "+" not in base.distribution.version
@@ -65,7 +85,12 @@ def _fitting_build(package: Examined, base: Consumer) -> Remedy:
         return change._replace(install=(found.name, f"{base.name}=={base.distribution.version.partition('+')[0]}"))
     if rules and found.name in rules.companions:
         return change._replace(reinstall=(found.name,))
-    return Rebuild(f"{found.name}=={found.version.partition('+')[0]}")
+    return rebuild_of(found)
+
+
+def _as_feature(finding: Finding, name: str) -> Finding:
+    """The package that brought this one along may never load it. If it does, its own job fails."""
+    return finding._replace(severity=NOTE).with_facts(feature=name)
 
 
 def _wrong_build(inventory: Inventory, package: Examined, base: Consumer, misfit: Misfit) -> Finding:
@@ -87,10 +112,14 @@ def _wrong_build(inventory: Inventory, package: Examined, base: Consumer, misfit
     if misfit.needs_cuda and base.platform != CUDA and inventory.gpus:
         remedy = ByHand(f"Change {title} to a build for CUDA.")
     facts = {"consumer": name, "other": base.name, **({"symbol": misfit.symbols[0]} if misfit.symbols else {})}
-    return Finding("wrong-build", f"{name} {package.distribution.version} {what}.", facts=facts, remedies=(remedy,))
+    finding = Finding("wrong-build", f"{name} {package.distribution.version} {what}.", facts=facts, remedies=(remedy,))
+    is_companion = base.row.base and name in base.row.base.companions
+    if misfit.needs_cuda and package.is_dependency and not (inventory.gpus or is_companion):
+        return _as_feature(finding, name)  # its kernels would be of no use here
+    return finding
 
 
-def _damage(package: Examined, name: str) -> Finding:
+def _damage(inventory: Inventory, package: Examined, name: str) -> Finding:
     found, others = package.distribution, package.overwritten_by
     if others:
         summary = f"{listed(others)} has overwritten the files of {found.name} {found.version}."
@@ -99,8 +128,12 @@ def _damage(package: Examined, name: str) -> Finding:
     again = ChangePackages(
         reinstall=(f"{found.name}=={found.version}",), leftovers=others, owner=found.name, purpose="Install it again"
     )
+    for base in (*inventory.consumers, *inventory.without_cuda) if "+" in found.version else ():
+        if (rules := base.row.base) and found.name in (base.name, *rules.companions):  # PyPI has no such versions
+            again = again._replace(index_url=rules.index_for(found.version.partition("+")[2]))
     facts = {"consumer": name, "packages": sorted([found.name, *others])}
-    return Finding("duplicate-packages", summary, facts=facts, remedies=(again,))
+    remedy = rebuild_of(found) if found.source() else again
+    return Finding("duplicate-packages", summary, facts=facts, remedies=(remedy,))
 
 
 def _of_the_system(inventory: Inventory, package: Examined, name: str) -> Finding | None:
@@ -108,7 +141,7 @@ def _of_the_system(inventory: Inventory, package: Examined, name: str) -> Findin
     remedy: Remedy
     if package.glibc:
         code, what = "system-too-old", f"glibc {package.glibc}, and this system has {inventory.glibc}"
-        remedy = Rebuild(f"{package.distribution.name}=={package.distribution.version.partition('+')[0]}")
+        remedy = rebuild_of(package.distribution)
     elif package.glibcxx and (here := inventory.libstdcxx):
         code, what = "system-too-old", f"GLIBCXX_{package.glibcxx}, and {here.path} ends at {here.version}"
         remedy = newer_libstdcxx(package.glibcxx)
@@ -118,8 +151,7 @@ def _of_the_system(inventory: Inventory, package: Examined, name: str) -> Findin
     else:
         return None
     finding = Finding(code, f"{title} needs {what}.", facts={"consumer": name}, remedies=(remedy,))
-    # The package that brought it along may never load it. If it does, its own job fails.
-    return finding._replace(severity=NOTE).with_facts(feature=name) if package.is_dependency else finding
+    return _as_feature(finding, name) if package.is_dependency else finding
 
 
 def faults_of_builds(inventory: Inventory) -> Iterator[Finding]:
@@ -129,7 +161,7 @@ def faults_of_builds(inventory: Inventory) -> Iterator[Finding]:
     for package in inventory.examined:
         consumer = consumers.get(package.distribution.name, Consumer(package.distribution.name))
         if (package.overwritten_by and not consumer.row.one_build) or package.has_lost_files:
-            yield _damage(package, consumer.name)
+            yield _damage(inventory, package, consumer.name)
         elif package.base and package.misfit:
             yield _wrong_build(inventory, package, package.base, package.misfit)
         elif finding := _of_the_system(inventory, package, consumer.name):

@@ -179,6 +179,8 @@ def build(plan: LinkedToolkit) -> str:
     sources = [(copy.kind, copy.path, stamp_of(copy.path)[1:], stamp_of(copy.folder)[3:]) for copy in plan.copies]
     links, nvcc = _layout(plan), next((copy for copy in plan.copies if copy.kind == NVCC), None)
     names = [*links, "bin", "include", "lib" if _WINDOWS else "lib64", *(["bin/nvcc.profile"] if nvcc else [])]
+    if nvcc and not _WINDOWS:
+        names += [f"lib/stubs/{name}" for name in (UNVERSIONED_DRIVER, DRIVER)]
     title = f"cuda-{plan.release or 'driver'}"
     clashes = bool(nvcc) and not _WINDOWS and math_header.clashes(links.get(f"include/{math_header.NAME}", ""))
     return make_folder(title, (sources, plan.driver, clashes), names, lambda new: _fill(new, links, nvcc, clashes))

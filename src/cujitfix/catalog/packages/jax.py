@@ -122,6 +122,7 @@ ROWS = (
         builds=tuple(Build(major=major, install=f"jax[cuda{major}]") for major in (13, 12)),
         conda="jaxlib=*=cuda*",
         without_cuda=("jaxlib",),
+        is_framework=True,
         is_linux_only=True,
     ),
 )

@@ -101,6 +101,7 @@ ROWS = (
         builds=(Build(major=12, install="tensorflow[and-cuda]"),),
         conda="tensorflow-gpu",
         without_cuda=("tensorflow-cpu", "tensorflow-intel"),
+        is_framework=True,
         is_linux_only=True,
     ),
 )
