@@ -9,7 +9,7 @@ pytestmark = pytest.mark.xdist_group("wine")
 windows = pytest.fixture(machine_under_wine)
 
 SCRIPT = """
-import cujitfix, glob, pathlib, tempfile
+import cujitfix, glob, pathlib, tempfile, time
 from cujitfix.compiler import native
 from cujitfix.compiler.workers import processes
 tempfile.tempdir = os.environ["SCRATCH"]
@@ -26,7 +26,10 @@ def watched(*arguments):
 processes.Worker.run = watched
 same = cujitfix.compile_many(jobs, workers=2, arch=80, include_dirs=["."]) == expected
 crash = failure(cujitfix.link, [cubin[:-40] + bytes(40)])
-show([same, bool(precompiled), cujitfix.link([cubin + bytes(8)]).kind, crash.code, os.listdir(tempfile.gettempdir())])
+kind = cujitfix.link([cubin + bytes(8)]).kind
+for _ in range(100):  # the system deletes a worker's file of output as it frees the killed process's handles
+    time.sleep(0.1 * bool(os.listdir(tempfile.gettempdir())))
+show([same, bool(precompiled), kind, crash.code, os.listdir(tempfile.gettempdir())])
 """
 
 
