@@ -70,7 +70,7 @@ def demo():
                 sys.exit(done.returncode)
 
         if sys.platform == "linux":
-            step("1. With no CUDA toolkit, a package does not build", "pip install -v ./from_source", works=False)
+            step("1. With no nvcc to be found, a build fails", "pip install -v ./from_source", works=False)
             step("Put `cujitfix build --` in front", "cujitfix build --yes -- pip install ./from_source")
             step("It imports, without cujitfix", "python -c 'import twice; print(twice.built_with)'")
         # pip lets NVRTC and nvJitLink drift apart, and the older linker cannot read the newer code.
