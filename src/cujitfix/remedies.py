@@ -44,7 +44,7 @@ class Rebuild(Record):
     """Build an installed package again from its source, against what is installed beside it."""
 
     requirement: str
-    is_own_source: bool = False  # it was installed from a folder or a repository
+    source: tuple[str, ...] = ()  # pip's arguments for its folder or repository: an index may have another of its name
 
 
 class InstallSystemPackage(Record):

@@ -82,6 +82,7 @@ def _installed(surveyed: Survey) -> Iterator[Installed]:
                 each.need.before for each in supplies if each.consumer.name == consumer.name and each.need.before
             ),
             examined=examined.get(consumer.distribution.name),
+            is_dependency=consumer.distribution.name in surveyed.inventory.dependencies,
         )
 
 

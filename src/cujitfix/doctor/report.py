@@ -24,6 +24,7 @@ class Installed:
     under_cujitfix: Gets
     modules: tuple[str, ...]  # of a package without a row: those that need CUDA's libraries
     examined: Examined | None
+    is_dependency: bool  # it only came with another package, which may never load it
 
 
 class PlannedAction(NamedTuple):

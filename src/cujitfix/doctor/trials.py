@@ -68,7 +68,7 @@ def _loading_job(package: Installed) -> Job:
     rules = examined.base.row.base if examined.base else None
     run = rules.jobs.get(examined.distribution.name, "") if rules else ""
     why_not_run = "" if run else "cujitfix knows no job that runs it"
-    optional = package.consumer.name if examined.is_dependency and not run else ""
+    optional = package.consumer.name if package.is_dependency and not run else ""
     return Job(module=own[0] if own else "", imports=source, run=run, why_not_run=why_not_run, optional=optional)
 
 

@@ -198,7 +198,7 @@ def with_examined_packages(inventory: Inventory) -> Inventory:
     with_row = [consumer for consumer in inventory.consumers if consumer.row.name]
     others = {consumer.name: consumer for consumer in inventory.consumers if not consumer.row.name}
     of_cpu = {each.distribution.name for each in inventory.without_cuda}
-    examined, dependencies = [], _dependencies(list(installed.values()))
+    examined = []
     for found in installed.values():
         if found.name in of_cpu and inventory.gpus and (rivals := examiner.overwritten.get(found.name)):
             examined.append(Examined(found, overwritten_by=tuple(rivals)))  # it only looks like a CPU build
@@ -207,7 +207,7 @@ def with_examined_packages(inventory: Inventory) -> Inventory:
         binaries = examiner.gpu_binaries(found)
         if not binaries and not (found.name in examiner.overwritten and _says_gpu(found)):
             continue
-        package = examiner.examine(found, binaries)._replace(is_dependency=found.name in dependencies)
+        package = examiner.examine(found, binaries)
         examined.append(package)
         if not any(
             found.name in (each.name, each.distribution.name) or each.row.goes_by(found.name) for each in with_row
@@ -218,5 +218,7 @@ def with_examined_packages(inventory: Inventory) -> Inventory:
             needs = [] if package.misfit else _needs_of(binaries, carried, search)
             others[found.name] = others.get(found.name, Consumer(found.name, found))._replace(needs=tuple(needs))
     return inventory._replace(
-        consumers=(*with_row, *others.values()), examined=tuple(examined), dependencies=dependencies
+        consumers=(*with_row, *others.values()),
+        examined=tuple(examined),
+        dependencies=_dependencies(list(installed.values())),
     )

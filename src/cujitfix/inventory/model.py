@@ -86,7 +86,6 @@ class Examined(Record):
     glibcxx: Version | None = None  # the same, of libstdc++
     overwritten_by: tuple[str, ...] = ()
     has_lost_files: bool = False
-    is_dependency: bool = False  # it only came with another package, which may never load it
 
 
 class CxxLibrary(Record):

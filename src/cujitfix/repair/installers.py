@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 
-from cujitfix.remedies import ChangePackages
+from cujitfix.remedies import ChangePackages, Rebuild
 from cujitfix.system import distributions
 from cujitfix.system.common import names_in, read_text
 from cujitfix.system.distributions import Distribution, Requirement
@@ -184,11 +184,9 @@ def commands_for(change: ChangePackages) -> list[Command]:
     return [*removals, *installer.install(change)]
 
 
-def command_to_rebuild(requirement: str) -> Command:
+def command_to_rebuild(rebuild: Rebuild) -> Command:
     """Against the installed packages, and with no wheel that was built before."""
-    name = Requirement.parse(requirement).name
-    found = distributions.installed().get(name)
-    # An index may have another project of that name.
-    wanted = (found and found.source()) or (requirement,)
+    name = Requirement.parse(rebuild.requirement).name
+    installer = for_wheels(distributions.installed().get(name))
     fresh = ["--no-build-isolation", "--no-cache-dir", "--no-binary", name]
-    return [*for_wheels(found).install(ChangePackages(reinstall=wanted))[0], *fresh]
+    return [*installer.install(ChangePackages(reinstall=rebuild.source or (rebuild.requirement,)))[0], *fresh]

@@ -91,8 +91,8 @@ def step_for(remedy: Remedy) -> Step:
         case remedies.ChangePackages():
             return Step(f"{remedy.purpose}:", one_line(projects.lasting_commands(remedy)))
         case remedies.Rebuild():
-            command = ["cujitfix", "build", "--", *installers.command_to_rebuild(remedy.requirement)]
-            if remedy.is_own_source:  # setuptools would reuse what is there
+            command = ["cujitfix", "build", "--", *installers.command_to_rebuild(remedy)]
+            if remedy.source:  # setuptools would reuse what is there
                 return Step("Delete any `build` folder in its source, and rebuild it:", one_line([command]))
             return Step("Install a wheel that was built for it, or else rebuild it:", one_line([command]))
         case remedies.InstallSystemPackage(on_host=True):

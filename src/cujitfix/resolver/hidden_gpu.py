@@ -39,6 +39,7 @@ class _Chain:
         self.machine = machine
         # Without this, nothing is known of /sys and /dev, as in a sandbox.
         self.is_on_bus = machine.uses_device_files and bool(machine.cards or machine.listed)
+        self.gpu_files = [each for each in machine.devices if each.path[-1].isdecimal()]
 
     def broken(self, link: str, summary: str, *remedies: Remedy, severity: str = ERROR) -> Finding:
         return Finding(
@@ -93,7 +94,7 @@ class _Chain:
     def scheduler(self) -> Iterator[Finding]:
         machine = self.machine
         # Some clusters do not ration their GPUs, and some keep a job from the others' only by the variable.
-        can_open = any(each.path[-1].isdecimal() and not each.error for each in machine.devices)
+        can_open = any(not each.error for each in self.gpu_files)
         reaches_one = can_open if machine.nvml is None else machine.nvml_count
         if machine.is_slurm_job_without_gpu and (not reaches_one or machine.visible == "NoDevFiles"):
             ask = ByHand("Ask for one with `--gres=gpu:1`.")
@@ -113,7 +114,7 @@ class _Chain:
     def device_files(self) -> Iterator[Finding]:
         machine = self.machine
         control = next((each for each in machine.devices if each.path == "/dev/nvidiactl"), None)
-        gpus = [each for each in machine.devices if each.path[-1].isdecimal()]
+        gpus = self.gpu_files
         if not self.is_on_bus:
             return
         if machine.container and not (control and gpus):

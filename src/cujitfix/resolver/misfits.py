@@ -30,7 +30,7 @@ def _may_be_meant(package: Consumer, inventory: Inventory) -> bool:
     if any(row.is_framework or row.precedence <= package.row.precedence for row in main):
         return True
     came_along = package.distribution.name in inventory.dependencies and not package.row.base
-    return came_along and any(not each.is_dependency for each in inventory.examined)
+    return came_along and any(each.distribution.name not in inventory.dependencies for each in inventory.examined)
 
 
 def _cpu_builds(inventory: Inventory) -> Iterator[Finding]:
@@ -55,18 +55,23 @@ def _built_for(package: Examined, base: Consumer) -> str:
 
 
 def rebuild_of(found: Distribution) -> Rebuild:
-    return Rebuild(f"{found.name}=={found.version.partition('+')[0]}", is_own_source=bool(found.source()))
+    return Rebuild(f"{found.name}=={found.version.partition('+')[0]}", found.source())
+
+
+def _is_companion(name: str, base: Consumer) -> bool:
+    return base.row.base is not None and name in base.row.base.companions
 
 
 def _fitting_build(package: Examined, base: Consumer) -> Remedy:
     found, rules = package.distribution, base.row.base
-    if found.source():
-        return rebuild_of(found)
+    rebuild, is_companion = rebuild_of(found), _is_companion(found.name, base)
+    if rebuild.source:
+        return rebuild
     if not _RELEASED.fullmatch(base.distribution.version):
-        if rules and found.name in rules.companions:  # no index has its source
+        if is_companion:  # no index has its source
             return ByHand(f"This {base.row.title} is no release. Get {found.name} from where it came, or build it.")
-        return rebuild_of(found)
-    if rules and found.name in rules.companions:
+        return rebuild
+    if rules and is_companion:
         version = rules.version_for(found.name, base.version)
         is_from_pypi = "+" not in base.distribution.version
         index = "" if is_from_pypi else rules.index_for(rules.tag_of(base.distribution))
@@ -83,9 +88,7 @@ def _fitting_build(package: Examined, base: Consumer) -> Remedy:
     if built_for and not base.version.within(Version.parse(built_for) or base.version) and "+" not in found.version:
         # Each of its releases names its own, so the installer can find the one.
         return change._replace(install=(found.name, f"{base.name}=={base.distribution.version.partition('+')[0]}"))
-    if rules and found.name in rules.companions:
-        return change._replace(reinstall=(found.name,))
-    return rebuild_of(found)
+    return change._replace(reinstall=(found.name,)) if is_companion else rebuild
 
 
 def _as_feature(finding: Finding, name: str) -> Finding:
@@ -113,10 +116,18 @@ def _wrong_build(inventory: Inventory, package: Examined, base: Consumer, misfit
         remedy = ByHand(f"Change {title} to a build for CUDA.")
     facts = {"consumer": name, "other": base.name, **({"symbol": misfit.symbols[0]} if misfit.symbols else {})}
     finding = Finding("wrong-build", f"{name} {package.distribution.version} {what}.", facts=facts, remedies=(remedy,))
-    is_companion = base.row.base and name in base.row.base.companions
-    if misfit.needs_cuda and package.is_dependency and not (inventory.gpus or is_companion):
+    if misfit.needs_cuda and name in inventory.dependencies and not (inventory.gpus or _is_companion(name, base)):
         return _as_feature(finding, name)  # its kernels would be of no use here
     return finding
+
+
+def _index_of(found: Distribution, inventory: Inventory) -> str:
+    """PyPI has no local versions. Those of a base and its companions name their index."""
+    tag = found.version.partition("+")[2]
+    for base in (*inventory.consumers, *inventory.without_cuda):
+        if tag and base.row.base and (found.name == base.name or _is_companion(found.name, base)):
+            return base.row.base.index_for(tag)
+    return ""
 
 
 def _damage(inventory: Inventory, package: Examined, name: str) -> Finding:
@@ -126,14 +137,15 @@ def _damage(inventory: Inventory, package: Examined, name: str) -> Finding:
     else:
         summary = f"{found.name} {found.version} has lost files, as when a package that shared them is removed."
     again = ChangePackages(
-        reinstall=(f"{found.name}=={found.version}",), leftovers=others, owner=found.name, purpose="Install it again"
+        reinstall=(f"{found.name}=={found.version}",),
+        leftovers=others,
+        index_url=_index_of(found, inventory),
+        owner=found.name,
+        purpose="Install it again",
     )
-    for base in (*inventory.consumers, *inventory.without_cuda) if "+" in found.version else ():
-        if (rules := base.row.base) and found.name in (base.name, *rules.companions):  # PyPI has no such versions
-            again = again._replace(index_url=rules.index_for(found.version.partition("+")[2]))
     facts = {"consumer": name, "packages": sorted([found.name, *others])}
-    remedy = rebuild_of(found) if found.source() else again
-    return Finding("duplicate-packages", summary, facts=facts, remedies=(remedy,))
+    rebuild = rebuild_of(found)
+    return Finding("duplicate-packages", summary, facts=facts, remedies=(rebuild if rebuild.source else again,))
 
 
 def _of_the_system(inventory: Inventory, package: Examined, name: str) -> Finding | None:
@@ -151,7 +163,7 @@ def _of_the_system(inventory: Inventory, package: Examined, name: str) -> Findin
     else:
         return None
     finding = Finding(code, f"{title} needs {what}.", facts={"consumer": name}, remedies=(remedy,))
-    return _as_feature(finding, name) if package.is_dependency else finding
+    return _as_feature(finding, name) if package.distribution.name in inventory.dependencies else finding
 
 
 def faults_of_builds(inventory: Inventory) -> Iterator[Finding]:

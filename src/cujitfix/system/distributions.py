@@ -95,31 +95,35 @@ class Distribution(Record):
 
     def editable_folder(self) -> str | None:
         """The source tree of an editable install."""
-        source = self.source()
+        tree = self.site.removesuffix(f"{os.sep}src")
+        if self.metadata.endswith(".egg-info") and os.path.exists(os.path.join(tree, "setup.py")):
+            return tree  # as `setup.py develop` leaves it
+        text = read_text(self.metadata, "direct_url.json")
+        source = _source_in(text) if '"editable"' in text else ()  # json is too slow for every start
         return source[1] if source[:1] == ("-e",) else None
 
     def source(self) -> tuple[str, ...]:
         """What it was built from, as pip's arguments. Empty if it came from an index, or as a wheel."""
-        tree = self.site.removesuffix(f"{os.sep}src")
-        if self.metadata.endswith(".egg-info") and os.path.exists(os.path.join(tree, "setup.py")):
-            return ("-e", tree)  # as `setup.py develop` leaves it
-        if not (text := read_text(self.metadata, "direct_url.json")):
-            return ()
-        import json
-        from urllib.parse import unquote, urlsplit
+        folder = self.editable_folder()
+        return ("-e", folder) if folder else _source_in(read_text(self.metadata, "direct_url.json"))
 
-        try:
-            origin = json.loads(text)
-            url, part = origin["url"], origin.get("subdirectory", "")
-            if "dir_info" in origin:
-                path = unquote(urlsplit(url).path)
-                path = os.path.join(path.lstrip("/") if path[2:3] == ":" else path, *filter(None, [part]))
-                return ("-e", path) if origin["dir_info"].get("editable") else (path,)
-            if "vcs_info" in origin:
-                url = "{vcs}+{0}@{commit_id}".format(url, **origin["vcs_info"])
-            return () if url.endswith(".whl") else (f"{url}#subdirectory={part}" if part else url,)
-        except (ValueError, KeyError, TypeError, AttributeError):
-            return ()
+
+def _source_in(direct_url: str) -> tuple[str, ...]:
+    import json
+    from urllib.parse import unquote, urlsplit
+
+    try:
+        origin = json.loads(direct_url)
+        url, part = origin["url"], origin.get("subdirectory", "")
+        if "dir_info" in origin:
+            path = unquote(urlsplit(url).path)
+            path = os.path.join(path.lstrip("/") if path[2:3] == ":" else path, *filter(None, [part]))
+            return ("-e", path) if origin["dir_info"].get("editable") else (path,)
+        if "vcs_info" in origin:
+            url = "{vcs}+{0}@{commit_id}".format(url, **origin["vcs_info"])
+        return () if url.endswith(".whl") else (f"{url}#subdirectory={part}" if part else url,)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return ()
 
 
 def search_path() -> list[str]:

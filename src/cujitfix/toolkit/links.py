@@ -21,6 +21,7 @@ _MOST_KEPT = 64
 _LAYOUT = 2  # changes the folders' names when they are filled differently
 _WINDOWS = host.NAME == "windows"
 _FOLDERS = {"lib": "bin", "static": "lib/x64", "nvvm/lib64": "nvvm/bin"} if _WINDOWS else {"static": "lib"}
+_DRIVER_LINKS = tuple(f"lib/stubs/{name}" for name in (UNVERSIONED_DRIVER, DRIVER))
 # Where two sources have a header of one name, the earlier wins.
 _HEADER_ORDER = (CRT, CCCL, RUNTIME)
 # nvcc reads this beside the path that it was called by. Each source's own is written for another layout.
@@ -95,7 +96,7 @@ def _layout(plan: LinkedToolkit) -> dict[str, str]:
             links.setdefault(os.path.normpath(name), source)
     stubs = [os.path.join(copy.folder, "stubs", UNVERSIONED_DRIVER) for copy in plan.copies if copy.kind == CUDART]
     if not _WINDOWS and (driver := plan.driver or next(filter(os.path.exists, stubs), None)):
-        links |= {f"lib/stubs/{name}": driver for name in (UNVERSIONED_DRIVER, DRIVER)}
+        links |= dict.fromkeys(_DRIVER_LINKS, driver)
     return links
 
 
@@ -180,7 +181,7 @@ def build(plan: LinkedToolkit) -> str:
     links, nvcc = _layout(plan), next((copy for copy in plan.copies if copy.kind == NVCC), None)
     names = [*links, "bin", "include", "lib" if _WINDOWS else "lib64", *(["bin/nvcc.profile"] if nvcc else [])]
     if nvcc and not _WINDOWS:
-        names += [f"lib/stubs/{name}" for name in (UNVERSIONED_DRIVER, DRIVER)]
+        names += _DRIVER_LINKS
     title = f"cuda-{plan.release or 'driver'}"
     clashes = bool(nvcc) and not _WINDOWS and math_header.clashes(links.get(f"include/{math_header.NAME}", ""))
     return make_folder(title, (sources, plan.driver, clashes), names, lambda new: _fill(new, links, nvcc, clashes))
