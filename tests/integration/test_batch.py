@@ -136,6 +136,8 @@ cujitfix.compile_many(numbered(5, '#include "a.h"\\n' + SLOW), workers=4, arch=8
         try:
             wait_for(lambda: len(descendants(caller.pid)) == 5)
             workers = descendants(caller.pid)
+            # As a compile begins, NVRTC makes an empty file and unlinks it at once. A kill in between leaves that.
+            wait_for(lambda: all(ticks_used(pid) >= 10 for pid in workers[1:]))
             caller.send_signal(number)
             assert caller.wait(30) == -number
             wait_for(lambda: not any(map(is_running, workers)))
@@ -147,6 +149,10 @@ cujitfix.compile_many(numbered(5, '#include "a.h"\\n' + SLOW), workers=4, arch=8
 def descendants(pid):
     children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     return children + [each for child in children for each in descendants(child)]
+
+
+def ticks_used(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().split()[13])
 
 
 def is_running(pid):

@@ -325,7 +325,8 @@ import cujitfix, signal, threading, time
 from cujitfix.compiler import forks
 from cujitfix.compiler.forks import library_calls
 SLOW = "constexpr int spin() { int s = 0; for (int i = 0; i < 9000; i++) s ^= i; return s; }" + KERNEL
-SLOW += "".join(f"static_assert(spin() != -{n});" for n in range(1, 12))
+# Enough that nearly all of a compile is spent in the front end, which holds the lock.
+SLOW += "".join(f"static_assert(spin() != -{n});" for n in range(1, 120))
 def loop():
     while True: cujitfix.compile(SLOW, arch=80, cache=False)
 expected = build(cujitfix)
