@@ -12,6 +12,7 @@ import pytest
 from support import downloads
 from support.downloads import CUPY_13, CUPY_14, HEADERS_13_0, check, pair
 from support.machine import ROOT
+from support.parts import NVCC_13_0
 
 UV = [Path(sys.executable).with_name("uv"), "--quiet"]
 pytestmark = pytest.mark.xdist_group("packaging")
@@ -70,6 +71,23 @@ def test_each_source_installs_with_each_tool(machine, sources, source, tool):
     assert_main_job_runs(machine, python)
     (package,) = python.parents[1].glob("lib/*/site-packages/cujitfix")
     assert (package / "py.typed").exists() and (package / "cli/startup/sitecustomize.py").exists()
+
+
+@pytest.mark.parametrize("tool", ["pip", "uv"])
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_cures_and_builds(machine, sources, source, tool):
+    python = install(machine, tool, sources[source])
+    command, job = python.with_name("cujitfix"), 'import cupy; cupy.cuda.compiler._preprocess("", (), "80", "nvrtc")'
+    machine.install(*CUPY_13, *pair("12.9"), into=(cupy := machine.folder / "cupy"))
+    assert "libnvrtc.so.12" in machine.execute(python, "-c", job, PYTHONPATH=cupy).stderr
+    assert machine.execute(command, "run", "--", python, "-c", job, PYTHONPATH=cupy).returncode == 0
+
+    machine.install(*pair("13.0"), *NVCC_13_0, into=(nvcc := machine.folder / "nvcc"))
+    machine.variables |= {"PYTHONPATH": nvcc, "PATH": "/usr/bin:/bin"}
+    (machine.cwd / "k.cu").write_text("__global__ void k() {}")
+    assert machine.execute("sh", "-c", "nvcc -c k.cu").returncode == 127
+    done = machine.execute(command, "build", "--", "sh", "-c", "nvcc -c k.cu")
+    assert done.returncode == 0 and (machine.cwd / "k.o").exists(), done.stderr
 
 
 def test_the_sdist_holds_what_releases_wrote(sources):

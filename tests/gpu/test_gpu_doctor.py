@@ -70,7 +70,8 @@ def test_it_takes_little_longer_than_the_slowest_job(timed, report, tmp_path):
     together = statistics.mean(seconds for seconds, _ in runs)
     print(f"{runs[0][1]}doctor {together:.2f} s; each job alone {alone}")
     print("side by side", {entry["name"]: entry["seconds"] for entry in report["packages"]})
-    assert together <= 1.5 * max(*alone.values(), *(each["seconds"] for each in report["packages"]))
+    without_row = [entry["seconds"] for entry in report["packages"] if entry["name"] not in alone]
+    assert together <= 1.5 * max([*alone.values(), *without_row])
 
 
 def test_quick_takes_under_two_seconds(timed, report):

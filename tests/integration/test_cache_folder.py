@@ -32,6 +32,12 @@ def test_a_toolkit_that_has_lost_any_file_is_made_again(with_nvcc):
         assert with_nvcc.execute(*USE_NVCC).returncode == 0 and (folder / name).exists()
 
 
+def test_the_stand_in_for_an_absent_driver_is_made_again(machine):
+    stub = Path(machine.install(*pair("13.0"), *NVCC_13_0).cli("home").stdout.strip(), "lib/stubs/libcuda.so")
+    stub.unlink()
+    assert machine.cli("home").returncode == 0 and stub.exists()
+
+
 def test_nvcc_runs_when_the_cache_is_on_a_noexec_disk(with_nvcc):
     (disk := with_nvcc.folder / "disk").mkdir()
     options = with_nvcc.popen_options(lambda: namespace.mount_noexec(disk), CUJITFIX_HOME=disk)

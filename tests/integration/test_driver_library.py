@@ -68,7 +68,7 @@ def test_a_compat_copy_that_works_is_kept_and_one_that_does_not_is_passed_over_a
 
 def test_the_unversioned_name_gives_the_driver(host):
     # Warp and numba go on to libcuda.so.1. Taichi does not.
-    host.pretend("numba", "0.68.0", files={"numba/__init__.py": "", "numba/cuda/__init__.py": ""})
+    host.pretend("numba", "0.68.0", files={"numba/__init__.py": "", "numba/cuda/cuda_paths.py": ""})
     host.pretend("taichi", "1.7.4", files={"taichi.py": ""})
     told = [each for each in findings_of(host.doctor(), "library-not-found") if "libcuda.so" in each["summary"]]
     assert [each["facts"]["consumer"] for each in told] == ["taichi"]
@@ -79,7 +79,11 @@ def test_the_unversioned_name_gives_the_driver(host):
     host.on_loader_path(driver(host.folder / "stubs", 0, status=34, link="libcuda.so"))
     script = "import warp; " + ASK_UNVERSIONED
     assert (host.value(script), under(host, "import", script)) == (34, 12080)
-    assert "warp-lang" in [each["facts"]["consumer"] for each in findings_of(host.doctor(), "driver-stub")]
+    assert sorted(each["facts"]["consumer"] for each in findings_of(host.doctor(), "driver-stub")) == [
+        "numba",
+        "taichi",
+        "warp-lang",
+    ]
     executable_stack = "import warp; show([line.split()[1] for line in open('/proc/self/maps') if '[stack]' in line])"
     assert under(host, "import", executable_stack) == ["rw-p"]
 

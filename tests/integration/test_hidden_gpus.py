@@ -68,7 +68,10 @@ def test_the_printed_line_ends_a_wrong_variable(machine):
 
 def test_a_choice_and_a_machine_without_a_card_are_no_faults(machine):
     report = machine.doctor()
-    assert report["sound"] and report["verdict"].startswith("Nothing ran on a GPU, because this machine has no NVIDIA")
+    assert (
+        report["sound"]
+        and report["verdict"] == "Nothing ran on a GPU, because this machine has no NVIDIA GPU, but no fault was found."
+    )
     assert "On this machine" not in machine.cli("explain", input=NO_GPUS).stdout
     report = with_card(machine).driver("12.9", 89).doctor(CUDA_VISIBLE_DEVICES="")
     assert report["sound"] and report["verdict"].startswith("CUDA_VISIBLE_DEVICES is empty")

@@ -29,4 +29,5 @@ def test_no_error_and_no_warning(machine, name):
     report = machine.doctor()
     alarms = [each["summary"] for each in report["findings"] if each["severity"] != "note"]
     assert not alarms, "\n".join(alarms)
-    assert len(report["packages"]) >= 1 and "fails" not in [each["outcome"] for each in report["packages"]]
+    assert len(report["packages"]) >= (1 if name == "JAX" else 2 if name == "ONNX Runtime" else 4)
+    assert "fails" not in [each["outcome"] for each in report["packages"]]
